@@ -1,0 +1,29 @@
+"""Small neural networks on tables, texts and pictures, trained in seconds on a CPU."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that the command line starts without PyTorch.
+_HOMES = {
+    "Bags": "netlet.engine.bags",
+    "Classifier": "netlet.models.estimators",
+    "History": "netlet.training.fitting",
+    "NetletError": "netlet.errors",
+    "NotCompilable": "netlet.errors",
+    "Regressor": "netlet.models.estimators",
+    "fit": "netlet.training.fitting",
+    "load": "netlet.models.file",
+    "predict": "netlet.training.prediction",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'netlet' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,1 @@
+"""Compiles a traced training step to a native loop. Knows nothing of tables."""

@@ -1,0 +1,38 @@
+"""Rows of different lengths, such as the words of texts."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Bags:
+    """Row `i` holds `indices[offsets[i]:offsets[i + 1]]`, with `weights` alike: the layout of a CSR matrix.
+
+    A module hands the three to `nn.EmbeddingBag(..., include_last_offset=True)`.
+    """
+
+    indices: Tensor
+    offsets: Tensor
+    weights: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, rows: Tensor | slice) -> "Bags":
+        starts = self.offsets[:-1][rows].long()
+        lengths = self.offsets[1:][rows] - starts
+        offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+        places = torch.repeat_interleave(starts - offsets[:-1], lengths)
+        places += torch.arange(len(places), device=places.device)
+        weights = None if self.weights is None else self.weights[places]
+        return Bags(self.indices[places], offsets.to(self.indices.dtype), weights)
+
+    def to(self, device: torch.device | str) -> "Bags":
+        weights = None if self.weights is None else self.weights.to(device)
+        return Bags(self.indices.to(device), self.offsets.to(device), weights)
+
+
+Column = Tensor | Bags
+"""One input or target of a module, with a row for each example."""

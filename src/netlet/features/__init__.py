@@ -1,0 +1,1 @@
+"""Columns, texts and pictures to tensors."""

@@ -1,0 +1,1 @@
+"""The classic first experiments, as runnable scripts."""

@@ -1,0 +1,1 @@
+"""The public objects: estimators, the model file, export and tuning."""
