@@ -1,0 +1,79 @@
+"""Choosing the epoch to keep, without letting a row choose the epoch by which it is scored."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netlet.errors import NetletError
+from netlet.training.folds import Curve, Job, Member
+
+
+def row_losses(output: Tensor, target: Tensor) -> Tensor:
+    """Each row's squared error, or its cross-entropy where the target is a class number."""
+    if target.is_floating_point():
+        return (output - target).square().mean(1)
+    return functional.cross_entropy(output, target, reduction="none")
+
+
+def mean_loss(output: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+    losses = row_losses(output, target)
+    return (losses if weight is None else losses * weight).mean()
+
+
+def refuse_divergence(losses: np.ndarray) -> None:
+    """Targets are standardised or classes, so a sound loss is of the order of 1."""
+    if not np.mean(losses, dtype=np.float64) < 1e4:
+        raise NetletError("Training diverged: the loss grew without bound. Try a smaller learning rate (--lr).")
+
+
+class Stopping:
+    """Follows a network's held-out loss and keeps its best weights.
+
+    It also makes that choice once for each part of the held-out rows, by the part's advisers alone, and keeps the
+    outputs so chosen for scoring. A choice is final once `patience` checks in a row have not bettered it.
+    """
+
+    def __init__(self, job: Job, patience: int | None = None) -> None:
+        fold = job.fold
+        self.parts, self.target = fold.parts, job.target[fold.held]
+        self.weight = np.ones(len(fold.held)) if job.weight is None else job.weight[fold.held].numpy()
+        self.voters = np.vstack([fold.advisers, np.ones(len(fold.advisers))])  # the last choice is by all parts
+        self.patience = patience or np.inf
+        self.best = np.full(len(self.voters), np.inf)
+        self.waited = np.zeros(len(self.voters))
+        self.outputs = [np.empty(0)] * len(self.voters)
+        self.state: dict[str, Tensor] = {}
+        self.curve = Curve()
+
+    def check(self, network: nn.Module, outputs: Tensor, epoch: float, train_losses: np.ndarray) -> bool:
+        """Note the network's `outputs` for the held-out rows, and return whether training may end here."""
+        refuse_divergence(train_losses)
+        outputs = outputs.cpu()
+        losses = row_losses(outputs, self.target).numpy() * self.weight
+        totals = self.voters @ np.bincount(self.parts, losses, self.voters.shape[1])
+        better = (totals <= self.best) & (self.waited < self.patience)  # with no voters, the latest is best
+        self.best[better] = totals[better]
+        self.waited = np.where(better, 0, self.waited + 1)
+        for choice in np.flatnonzero(better):
+            self.outputs[choice] = outputs.numpy()
+        if better[-1]:
+            self.state = {name: value.detach().clone() for name, value in network.state_dict().items()}
+            self.curve.kept = epoch
+        self.curve.epochs.append(epoch)
+        self.curve.train.append(float(np.mean(train_losses)))
+        if len(losses):
+            self.curve.held.append(float(losses.sum() / self.weight.sum()))
+        return bool((self.waited >= self.patience)[self.voters.any(1)].all()) and len(losses) > 0
+
+    def member(
+        self, network: nn.Module, blueprint: dict[str, Any], planned_epochs: float, engine: str, reason: str | None
+    ) -> Member:
+        """Put the best weights back into `network`, and wrap it up."""
+        if not self.state or not all(torch.isfinite(value).all() for value in self.state.values()):
+            refuse_divergence(np.array(np.nan))
+        network.load_state_dict(self.state)
+        stop = self.curve.kept / planned_epochs
+        return Member(network.cpu().eval(), blueprint, self.outputs, self.curve, stop, engine, reason)
