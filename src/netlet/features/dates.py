@@ -1,0 +1,140 @@
+"""Dates as people write them, as seconds since 1970. A time with a zone is taken in UTC."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from netlet.features.distinct import FEW_ROWS, complete
+
+YEAR_FIRST, DAY_FIRST, MONTH_FIRST = "year-first", "day-first", "month-first"
+
+_MONTH_NAMES = [
+    "january januar janvier enero",
+    "february februar février febrero",
+    "march märz mrz mars marzo",
+    "april avril abril",
+    "may mai mayo",
+    "june juni juin junio",
+    "july juli juillet julio",
+    "august août agosto",
+    "september septembre septiembre",
+    "october oktober octobre octubre",
+    "november novembre noviembre",
+    "december dezember décembre diciembre",
+]
+_MONTHS = {
+    name[:length]: number
+    for number, names in enumerate(_MONTH_NAMES, 1)
+    for name in names.split()
+    for length in (3, 4, None)
+}
+_TIME = re.compile(
+    r"(?:T|,?\s+)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?(?:([-+])(\d\d):?(\d\d)?)?$",
+    re.IGNORECASE,
+)
+_FILLERS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|(?<=\d)(?:st|nd|rd|th)\b|\s(?:of|de)(?=\s)")
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年]|\.(?=\d+\.))(\d{1,2})(?:[-/.月](\d{1,2})日?|月)?")
+_YEAR_LAST = re.compile(r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d\d)")
+_DIGITS_ONLY = re.compile(r"(\d{4})(?:(\d\d)(\d\d)?)?")
+_QUICK_FORMATS = {
+    YEAR_FIRST: ("%Y-%m-%d", "%Y/%m/%d"),
+    DAY_FIRST: ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"),
+    MONTH_FIRST: ("%m/%d/%Y", "%m-%d-%Y"),
+}
+_QUICK_TIMES = ("", " %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.fZ", " %H:%M", " %I:%M:%S %p")
+_YEAR_1000 = -30_610_224_000
+
+
+def to_date(cell: str, order: str) -> float | None:
+    """The cell's moment, or None. Only a cell such as 01/02/2024, with the year last, depends on `order`."""
+    text, seconds = cell.strip(), 0.0
+    if len(text) > 60:
+        return None
+    if clock := _TIME.search(text):
+        text, seconds = text[: clock.start()], _seconds(clock)
+    parts = _year_month_day(text, order)
+    if parts is None:
+        return None
+    year, month, day = (int(part or 1) for part in parts)
+    if year < 100:
+        year += 2000 if year < 69 else 1900
+    try:
+        return datetime(year, month, day, tzinfo=UTC).timestamp() + seconds
+    except ValueError:
+        return None
+
+
+def is_date(cell: str) -> bool:
+    return to_date(cell, DAY_FIRST) is not None or to_date(cell, MONTH_FIRST) is not None
+
+
+def to_dates(cells: pl.Series, order: str = YEAR_FIRST) -> tuple[np.ndarray, int]:
+    """A column as float64 seconds with NaN for what is missing or unreadable, and the count of the unreadable."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return cells.cast(pl.Datetime("us")).cast(pl.Int64).to_numpy() / 1e6, 0
+    if cells.dtype != pl.String:
+        cells = (cells.cast(pl.Int64, strict=False) if cells.dtype.is_float() else cells).cast(pl.String)
+    return complete(_quick_dates(cells, order), cells, lambda cell: to_date(cell, order))
+
+
+def order_evidence(cells: Iterable[str]) -> tuple[int, int, str]:
+    """How many cells can only be day first, how many only month first, and one whose meaning hangs on the order."""
+    day_first = month_first = 0
+    unclear = ""
+    for cell in cells:
+        if parts := _YEAR_LAST.match(cell.strip()):
+            first, second = int(parts[1]), int(parts[2])
+            day_first += second <= 12 < first <= 31
+            month_first += first <= 12 < second <= 31
+            if max(first, second) <= 12 and first != second:
+                unclear = cell.strip()
+    return day_first, month_first, unclear
+
+
+def distinct_days(cells: pl.Series) -> list[str]:
+    """The distinct dates with the year last that a text column holds, without their times."""
+    if len(cells) <= FEW_ROWS:
+        return [cell for cell in set(cells.to_list()) if cell]
+    days = cells.str.strip_chars_start().str.slice(0, 10).drop_nulls().unique(maintain_order=True)
+    return days.filter(days.str.contains(f"^{_YEAR_LAST.pattern}")).to_list()
+
+
+def _seconds(clock: re.Match[str]) -> float:
+    hour, minute, second, half, sign, zone_hours, zone_minutes = clock.groups()
+    hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+    offset = int(sign + "1") * (int(zone_hours) * 3600 + int(zone_minutes or 0) * 60) if sign else 0
+    return hours * 3600 + int(minute) * 60 + float(second or 0) - offset
+
+
+def _year_month_day(text: str, order: str) -> tuple[str | int | None, ...] | None:
+    if parts := _YEAR_FIRST.fullmatch(text) or _DIGITS_ONLY.fullmatch(text):
+        return parts.groups()
+    if parts := _YEAR_LAST.fullmatch(text):
+        if len(text) < 8 and "." in text:  # 1.2.10 is a version
+            return None
+        return (parts[3], parts[1], parts[2]) if order == MONTH_FIRST else (parts[3], parts[2], parts[1])
+    words = re.findall(r"\d+|[^\W\d]+", _FILLERS.sub("", text.lower()))
+    months = [_MONTHS[word] for word in words if word in _MONTHS]
+    numbers = [word for word in words if word.isdecimal()]
+    if len(months) != 1 or len(numbers) != len(words) - 1:
+        return None
+    if len(numbers) == 1 and len(numbers[0]) == 4:
+        return numbers[0], months[0], 1
+    if len(numbers) != 2 or max(map(len, numbers)) > 4:
+        return None
+    day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
+    return year, months[0], day
+
+
+def _quick_dates(cells: pl.Series, order: str) -> np.ndarray:
+    """The quick pass: Polars reads a long column if one common format gives the right moment for its first cell."""
+    if len(cells) > 20 * FEW_ROWS and cells.null_count() < len(cells):
+        first = cells.drop_nulls().head(1)
+        for layout in (day + time for day in _QUICK_FORMATS[order] for time in _QUICK_TIMES):
+            if to_dates(first.str.to_datetime(layout, strict=False))[0][0] == to_date(first[0], order):
+                values = to_dates(cells.str.to_datetime(layout, strict=False))[0]
+                return np.where(values < _YEAR_1000, np.nan, values)  # Polars takes 24 for the year 24
+    return np.full(len(cells), np.nan)

@@ -1,0 +1,53 @@
+"""Tell row counters, identifiers and free text from real features."""
+
+import re
+
+import numpy as np
+
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+_IDENTIFIER_NAME = re.compile(
+    r"^(?:id|row|unnamed)\b|\b(?:key|index|idx|no|nr|num|number|serial|phone|ssn)$|(?<!pa)(?<!\bb)(?<!ac)(?<!lu)id$|号$"
+)
+_QUANTITY_NAME = re.compile(r"\b(?:age|year|month|week|day|hour|time|price|size|count|amount)s?\b|年|月|日")
+_HAN_OR_KANA = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]")
+
+
+def named_as_identifier(name: str) -> bool:
+    words = _words(name)
+    return bool(_IDENTIFIER_NAME.search(words)) and (words.endswith("id") or not _QUANTITY_NAME.search(words))
+
+
+def number_role(name: str, values: np.ndarray) -> str:
+    """ "row counter", "identifier" or "". Being distinct or sorted is not enough: prices and years are, too."""
+    head = values[:2000]
+    head = head[~np.isnan(head)]
+    if len(head) < 5 or (head != np.round(head)).any() or len(np.unique(head)) < 0.5 * len(head):
+        return ""
+    named = named_as_identifier(name)
+    present = values[~np.isnan(values)]
+    low, span = present.min(), np.ptp(present) + 1
+    if not named and (span != len(values) or _QUANTITY_NAME.search(_words(name))):
+        return ""
+    distinct = np.count_nonzero(np.diff(np.sort(present))) + 1
+    if distinct == span == len(values):
+        in_order = bool((np.diff(values) == 1).all())
+        if named or (in_order and low in (0, 1) and span >= 10) or (span >= 200 and (in_order or low in (0, 1))):
+            return "row counter"
+    return "identifier" if named and distinct >= 0.9 * len(present) else ""
+
+
+def text_role(name: str, sample: list[str], distinct: int, rows: int) -> str:
+    """ "text", "identifier" or "category", for a column of `rows` filled cells that are not numbers or dates."""
+    words = [word for cell in sample for word in cell[:500].split() if word[0].isalpha()]
+    length = (len(words) + sum(len(_HAN_OR_KANA.findall(cell[:500])) for cell in sample) / 2) / len(sample)
+    names = length < 7 and sum(word[0].isupper() for word in words) > 0.7 * len(words)
+    varied = distinct > 0.3 * rows or distinct > 1000 or (distinct > 50 and length >= 6)
+    if length >= 2.8 and varied and distinct > 5 and not names:
+        return "text"
+    if named_as_identifier(name):
+        return "identifier" if distinct >= 0.9 * rows and rows >= 5 else "category"
+    return "identifier" if distinct >= 0.95 * rows and rows >= 20 else "category"
+
+
+def _words(name: str) -> str:
+    return _WORD_BREAK.sub(" ", name).strip().lower()

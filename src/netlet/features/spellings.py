@@ -1,0 +1,97 @@
+"""Settle what 1,234 and 01/02/2024 mean: by the column's other cells, then by the table's other columns."""
+
+import re
+from functools import cached_property
+
+import polars as pl
+
+from netlet.errors import NetletError
+from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, distinct_days, order_evidence
+from netlet.features.distinct import spread_sample
+from netlet.features.numbers import marked_sample, shown_decimal, to_number
+
+_ROWS_TO_ASK = 2000  # of the other columns
+_DATES_TO_OVERRULE = 5  # distinct dates that prove a file's order to be other than the stored one
+_WHOLE_UNDER_1000 = re.compile(r"\D*\d{2,3}\D*")
+
+
+class Spellings:
+    """What one table shows of the way that it was written."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+
+    def decimal(self, cells: pl.Series, stored: str) -> str:
+        """The decimal mark of a column that a model has met before."""
+        sample = marked_sample(cells) if cells.dtype == pl.String else []
+        if not sample:
+            return stored
+        return shown_decimal(sample) or self._table_decimal or _decimal_by_grouping(cells, sample) or stored
+
+    def first_decimal(self, cells: pl.Series) -> tuple[str, str]:
+        """The decimal mark of a new column, and a note if it had to be assumed."""
+        if mark := self.decimal(cells, ""):
+            return mark, ""
+        sample = marked_sample(cells) if cells.dtype == pl.String else []
+        unclear = next((text for text in sample if to_number(text, ".") != to_number(text, ",")), None)
+        if unclear is None:
+            return self._table_decimal or ".", ""
+        if "." in unclear:
+            return ".", ""
+        return ".", (
+            f"In {cells.name!r}, {unclear} was read as {unclear.replace(',', '')}. "
+            f'If the comma is a decimal mark, add --type "{cells.name}=number:comma".'
+        )
+
+    def date_order(self, cells: pl.Series, stored: str) -> str:
+        """The order of a column's dates. A few rows never overrule a stored order; without one, doubt is an error."""
+        if cells.dtype != pl.String:
+            return stored
+        day_first, month_first, unclear = order_evidence(distinct_days(cells))
+        shown = DAY_FIRST if day_first > month_first else MONTH_FIRST if month_first > day_first else ""
+        if stored != YEAR_FIRST:
+            return (
+                shown
+                if max(day_first, month_first) >= _DATES_TO_OVERRULE and not min(day_first, month_first)
+                else stored
+            )
+        if min(day_first, month_first) > 0.1 * max(day_first, month_first):
+            raise NetletError(
+                f"Column {cells.name!r} mixes dates that have the day first with dates that have the month first. "
+                "Write them all one way, best as YYYY-MM-DD."
+            )
+        if shown or not unclear:
+            return shown or stored
+        if order := self._table_order or (DAY_FIRST if "." in unclear[:3] else ""):
+            return order
+        raise NetletError(
+            f"In column {cells.name!r}, {unclear} could have the day or the month first, and no other date tells. Write "
+            f'the dates as YYYY-MM-DD, or train with --type "{cells.name}=date:day-first" or date:month-first.'
+        )
+
+    @cached_property
+    def _written(self) -> list[pl.Series]:
+        return [cells for cells in self._frame.head(_ROWS_TO_ASK).get_columns() if cells.dtype == pl.String]
+
+    @cached_property
+    def _table_decimal(self) -> str:
+        marks = set()
+        for cells in self._written[:200]:
+            sample = marked_sample(cells)
+            # A stray "1,2" in a column of words is no evidence.
+            if sum(to_number(text, ".") is not None for text in sample) > len(sample) / 2:
+                marks.add(shown_decimal(sample))
+        marks.discard("")
+        return marks.pop() if len(marks) == 1 else ""
+
+    @cached_property
+    def _table_order(self) -> str:
+        day_first, month_first, _ = order_evidence(day for cells in self._written for day in distinct_days(cells))
+        return "" if bool(day_first) == bool(month_first) else DAY_FIRST if day_first else MONTH_FIRST
+
+
+def _decimal_by_grouping(cells: pl.Series, sample: list[str]) -> str:
+    """Among cells such as 950, a mark that always has three digits after it separates thousands."""
+    if len(set(sample)) < 5 or not any(_WHOLE_UNDER_1000.fullmatch(cell) for cell in spread_sample(cells)):
+        return ""
+    return "." if "," in sample[0] else ","
