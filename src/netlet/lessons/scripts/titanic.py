@@ -1,0 +1,74 @@
+"""Who survived the Titanic? From a messy table to a network.
+
+A network takes only numbers, so we fill the missing ones, scale them, and give each category a column of its own. The
+activation, Mish, is written by hand: any function made of tensor operations gets its gradient for free.
+
+There are three classic mistakes. A softmax before CrossEntropyLoss applies softmax twice and weakens the gradients.
+Means taken before the split let the test rows into training. And the columns boat and body were filled in after the
+sinking, so a model that reads them scores wonderfully and predicts nothing.
+"""
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor, nn
+
+import netlet
+from netlet.lessons.lesson import Lesson, read_csv, teach
+from netlet.report import charts
+
+STEPS = 200
+NUMBERS = ["age", "fare", "sibsp", "parch"]
+CATEGORIES: dict[str, list] = {"sex": ["female", "male"], "embarked": ["C", "Q", "S"], "pclass": [1, 2, 3]}
+
+
+class Mish(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.tanh(nn.functional.softplus(x))
+
+
+def run(lesson: Lesson) -> None:
+    torch.manual_seed(0)
+    table = read_csv(lesson.files("titanic")[0], ["survived", *NUMBERS, *CATEGORIES])
+    # 916 of the 1,309 passengers: the rows that np.random.seed(10) and np.random.choice draw.
+    train = np.random.RandomState(10).choice(len(table), int(0.7 * len(table)), replace=False)
+    test = np.setdiff1d(np.arange(len(table)), train)
+
+    known = table[train]
+    numbers = [((pl.col(name) - known[name].mean()) / known[name].std()).fill_null(0) for name in NUMBERS]
+    one_hot = [
+        pl.col(name).eq_missing(value).alias(f"{name} {value}")
+        for name, values in CATEGORIES.items()
+        for value in values
+    ]
+    x = table.select(*numbers, *one_hot).to_torch(dtype=pl.Float32)
+    y = torch.tensor(table["survived"].to_list())
+
+    net = nn.Sequential(nn.Linear(12, 12), Mish(), nn.Linear(12, 8), Mish(), nn.Linear(8, 2))
+    history = netlet.fit(
+        net,
+        x[train],
+        y[train],
+        loss=nn.CrossEntropyLoss(),
+        optimizer=torch.optim.Adam(net.parameters(), lr=0.04),
+        epochs=STEPS,
+        batch_size=len(train),
+        engine=lesson.engine,
+    )
+
+    logits = netlet.predict(net, x)
+    right = (logits.argmax(1) == y).float()
+    lesson.record(
+        history,
+        accuracy=right[test].mean(),
+        training_accuracy=right[train].mean(),
+        log_loss=nn.CrossEntropyLoss()(logits[test], y[test]),
+    )
+    lesson.show(
+        charts.plot("Smoothed loss", charts.curve(history.losses, points=50), x="step", y="cross-entropy"),
+        charts.confusion(y[test], logits[test].argmax(1), ["died", "survived"]),
+    )
+
+
+if __name__ == "__main__":
+    print(teach(run).metrics)

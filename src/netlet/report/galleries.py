@@ -1,0 +1,43 @@
+"""Arrays as small pictures inside the page."""
+
+import base64
+import io
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from netlet.report.page import Gallery
+from netlet.report.wording import shorten
+
+_MOST_MAPS = 16
+_NEGATIVE, _POSITIVE = np.array([214, 104, 24]), np.array([31, 85, 181])
+
+
+def pictures(title: str, pixels: Iterable[ArrayLike], labels: Iterable[object], *, caption: str = "") -> Gallery:
+    """Pictures of bytes, each (height, width) or (channels, height, width), with their labels."""
+    shown = [(_address(np.asarray(one)), shorten(label, 80)) for one, label in zip(pixels, labels, strict=True)]
+    return Gallery(title, shown, caption=caption, wide=True)
+
+
+def maps(title: str, values: ArrayLike, labels: Iterable[object] | None = None, *, caption: str = "") -> Gallery:
+    """Kernels or feature maps (n, height, width), each on its own scale: blue above zero and orange below."""
+    shown = []
+    for plane in np.asarray(values, float)[:_MOST_MAPS]:
+        strength = np.abs(plane)[..., None] / (np.abs(plane).max() or 1)
+        colours = 255 + strength * (np.where(plane[..., None] < 0, _NEGATIVE, _POSITIVE) - 255)
+        shown.append(_address(colours.astype(np.uint8).transpose(2, 0, 1)))
+    names = [""] * len(shown) if labels is None else map(str, labels)
+    labelled = labels is not None
+    return Gallery(title, list(zip(shown, names, strict=False)), small=not labelled, caption=caption, wide=labelled)
+
+
+def _address(pixels: np.ndarray) -> str:
+    if pixels.ndim == 3:
+        pixels = pixels.transpose(1, 2, 0) if len(pixels) == 3 else pixels[0]
+    picture = Image.fromarray(pixels)
+    picture.thumbnail((96, 96))
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
