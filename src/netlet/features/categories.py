@@ -9,7 +9,8 @@ from datetime import datetime, time
 import numpy as np
 import polars as pl
 
-from netlet.features.distinct import MISSING_MARKS, distinct_cells
+from netlet.data.marks import MISSING_MARKS
+from netlet.features.distinct import distinct_cells
 
 MISSING = -1
 UNSEEN = -2

@@ -9,10 +9,11 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
+from netlet.data.marks import MISSING_MARKS
 from netlet.errors import NetletError
 from netlet.features.categories import canonical
 from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
-from netlet.features.distinct import MISSING_MARKS, spread_sample
+from netlet.features.distinct import spread_sample
 from netlet.features.identifiers import named_as_identifier, number_role, text_role
 from netlet.features.numbers import to_number, to_numbers
 from netlet.features.spellings import Spellings

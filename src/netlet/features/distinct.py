@@ -5,13 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-FEW_ROWS = 64  # up to here, Python is quicker than one more call into Polars
+from netlet.data.marks import MISSING_MARKS
 
-MISSING_MARKS = frozenset(
-    {"", "?", "??", "-", "--", "---", "–", "—", ".", "..", "...", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "-nan"}
-    | {"nat", "null", "none", "nil", "\\n", "missing", "unknown", "inf", "+inf", "-inf", "infinity", "-infinity"}
-    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "#wert!", "k.a."}
-)
+FEW_ROWS = 64  # up to here, Python is quicker than one more call into Polars
 
 
 def distinct_cells(cells: pl.Series) -> tuple[list, np.ndarray]:

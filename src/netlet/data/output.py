@@ -1,0 +1,152 @@
+"""Write a table of predictions, so that the user's cells stay as they were and no file is ever half written."""
+
+import gzip
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, cast
+
+import polars as pl
+
+from netlet.errors import NetletError
+from netlet.system import replacing
+
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
+_UNWRITTEN_SUFFIXES = {".xls", ".xlsb", ".xlsm", ".ods", ".zip", ".bz2", ".xz", ".json", ".jsonl", ".netlet", ".html"}
+_PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)(?:0|-?[1-9]\d*|-?(?:0|[1-9]\d*)\.\d*[1-9])", re.ASCII)
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that is one of the inputs."""
+    if path.is_dir():
+        raise NetletError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if path.exists() and not path.is_file():
+        raise NetletError(f"Cannot write {path}: it is a pipe or a device. Give a file name.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise NetletError(f"Cannot write {path}: it is an input of this command. Choose another name with --out.")
+    folder = path.resolve().parent
+    if not folder.is_dir():
+        raise NetletError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not os.access(folder, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise NetletError(f"Cannot write {path}: permission denied.")
+
+
+def check_table_format(path: Path) -> None:
+    if path.suffix.lower() in _UNWRITTEN_SUFFIXES:
+        raise NetletError(f"Cannot write {path}: a table is written as .csv, .tsv, .csv.gz, .xlsx or .parquet.")
+
+
+def beside(table: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
+    """The table, then the added columns. If one's name is taken, they all get the first free ending: _2, _3..."""
+    taken = set(table.columns)
+    ending, number = "", 1
+    while any(name + ending in taken for name in added.columns):
+        number += 1
+        ending = f"_{number}"
+    return table.hstack(added.rename({name: name + ending for name in added.columns})) if taken else added
+
+
+def write_table(chunks: Iterable[pl.DataFrame], path: Path | None) -> None:
+    """Write chunks with the same columns in the format that the suffix names, or as CSV to standard output."""
+    if path is None:
+        _write_text(chunks, sys.stdout.buffer, ",")
+        sys.stdout.buffer.flush()
+        return
+    suffix = path.suffix.lower()
+    separator = "\t" if ".tsv" in map(str.lower, path.suffixes) else ","
+    with replacing(path) as scratch:
+        if suffix == ".xlsx":
+            _write_workbook(chunks, scratch)
+        elif suffix in (".parquet", ".pq"):
+            _write_parquet(iter(chunks), scratch)
+        else:
+            with gzip.open(scratch, "wb", compresslevel=3) if suffix == ".gz" else scratch.open("wb") as file:
+                _write_text(chunks, cast(IO[bytes], file), separator)
+
+
+def _write_text(chunks: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
+    for number, chunk in enumerate(chunks):
+        for start in range(0, chunk.height, 100_000):
+            rows = _flat(chunk.slice(start, 100_000))
+            file.write(rows.write_csv(separator=separator, include_header=number == start == 0).encode())
+
+
+def _write_parquet(chunks: Iterator[pl.DataFrame], path: Path) -> None:
+    from polars.io.plugins import register_io_source
+
+    first = next(chunks)
+    failures: list[BaseException] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], chunks)
+        except Exception as error:  # Polars would wrap it in one of its own
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(path)
+    if failures:
+        raise failures[0]
+
+
+def _write_workbook(chunks: Iterable[pl.DataFrame], path: Path) -> None:
+    import xlsxwriter
+
+    options = {
+        "constant_memory": True,
+        "default_date_format": "yyyy-mm-dd",
+        "nan_inf_to_errors": True,
+        "remove_timezone": True,
+    }
+    try:
+        with xlsxwriter.Workbook(path, options) as book:
+            sheet = book.add_worksheet("predictions")
+            moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+            for row, cells in enumerate(_sheet_rows(chunks)):
+                for column, cell in enumerate(cells):
+                    _write_cell(sheet, (row, column), cell, moment)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+
+
+def _sheet_rows(chunks: Iterable[pl.DataFrame]) -> Iterator[Iterable[object]]:
+    rows = 1
+    for number, chunk in enumerate(chunks):
+        rows += chunk.height
+        if rows > _SHEET_ROWS or chunk.width > _SHEET_COLUMNS:
+            raise NetletError(
+                f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns at most. Write .csv or .parquet."
+            )
+        if number == 0:
+            yield chunk.columns
+        yield from _flat(chunk).iter_rows()
+
+
+def _write_cell(sheet: Any, place: tuple[int, int], cell: object, moment: object) -> None:
+    """Text is written as text, whatever it starts with, unless it is a number that Excel shows in the same way."""
+    if cell is None or cell != cell:
+        return
+    if isinstance(cell, bool):
+        sheet.write_boolean(*place, cell)
+    elif isinstance(cell, date) and cell.year >= 1900:
+        sheet.write_datetime(*place, cell, moment if isinstance(cell, datetime) else None)
+    elif isinstance(cell, float) or (place[0] > 0 and _PLAIN_NUMBER.fullmatch(str(cell))):
+        sheet.write_number(*place, float(cast(str, cell)))
+    elif len(text := str(cell)) > _SHEET_CELL_LENGTH:
+        raise NetletError(f"Row {place[0]:,} has a text too long for a sheet's cell. Write .csv or .parquet.")
+    elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take this for its own markup
+        sheet.write_rich_string(*place, text[:1], text[1:2], text[2:])
+    else:
+        sheet.write_string(*place, text)
+
+
+def _flat(table: pl.DataFrame) -> pl.DataFrame:
+    """The table with its lists, records, bytes and durations as text, since only Parquet can hold them."""
+    return table.with_columns(
+        pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
+        for cells in table.get_columns()
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration)
+    )
