@@ -19,6 +19,10 @@ class Finding(TypedDict):
     message: str
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
 @dataclass
 class Scores:
     """How well a model did on rows that it had not seen."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from netlet.engine.bags import Column
 from netlet.evaluation.results import Finding
+from netlet.features.columns import Reading
 from netlet.models.settings import Settings
 from netlet.training.folds import Job, Member, Progress
 from netlet.training.prediction import predict
@@ -49,13 +50,13 @@ class Recipe(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, readings: Sequence[Reading] = ()) -> None:
+        self.settings, self.readings = settings, readings
 
     @property
     def columns(self) -> dict[str, str]:
         """Each column's kind: number, category, date, text or ignored."""
-        return {}
+        return {reading.name: reading.kind for reading in self.readings}
 
     @abstractmethod
     def prepare(self, X: Any) -> Examples:
@@ -66,7 +67,7 @@ class Recipe(ABC):
         """Encode new rows in the way that `prepare` learned."""
 
     @abstractmethod
-    def fingerprints(self, examples: Examples) -> np.ndarray:
+    def fingerprints(self, X: Any, examples: Examples) -> np.ndarray:
         """An integer for each row, equal for rows that are copies."""
 
     def repeats_by_chance(self, examples: Examples, distinct: np.ndarray) -> bool:
@@ -99,6 +100,14 @@ class Recipe(ABC):
     def inspect(self, examples: Examples, target: np.ndarray, rows: np.ndarray) -> list[Finding]:
         """Look for leaks in `rows`, which hold no copies. `target` is (n,) class numbers or (n, targets) numbers."""
         return []
+
+    def clocks(self, examples: Examples) -> dict[str, np.ndarray]:
+        """The columns that may tell the time, as numbers, to notice rows that are in time order."""
+        return {}
+
+    def coefficients(self, network: nn.Module) -> dict[str, np.ndarray] | None:
+        """For a linear member: each term's effect on its outputs, with the constant under "intercept"."""
+        return None
 
     @abstractmethod
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -34,6 +34,11 @@ class Fold:
     parts: np.ndarray  # each held-out row's part
     advisers: np.ndarray  # (parts, parts) of bool: line p marks the parts that choose for part p
 
+    @property
+    def scored(self) -> np.ndarray:
+        """Which held-out rows count. A part that advises itself, as the earliest in time must, does not."""
+        return ~self.advisers.diagonal()[self.parts]
+
     @classmethod
     def whole(cls, rows: int) -> "Fold":
         return cls(np.arange(rows), np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 0), bool))

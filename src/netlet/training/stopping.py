@@ -25,7 +25,7 @@ def mean_loss(output: Tensor, target: Tensor, weight: Tensor | None = None) -> T
 
 def refuse_divergence(losses: np.ndarray) -> None:
     """Targets are standardised or classes, so a sound loss is of the order of 1."""
-    if not np.mean(losses, dtype=np.float64) < 1e4:
+    if not np.mean(losses, dtype=np.float64) < 500:
         raise NetletError("Training diverged: the loss grew without bound. Try a smaller learning rate (--lr).")
 
 
@@ -66,7 +66,7 @@ class Stopping:
         self.curve.train.append(float(np.mean(train_losses)))
         if len(losses):
             self.curve.held.append(float(losses.sum() / self.weight.sum()))
-        return bool((self.waited >= self.patience)[self.voters.any(1)].all()) and len(losses) > 0
+        return bool((self.waited >= self.patience).all())
 
     def member(
         self, network: nn.Module, blueprint: dict[str, Any], planned_epochs: float, engine: str, reason: str | None

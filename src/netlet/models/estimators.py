@@ -1,0 +1,278 @@
+"""`Classifier` and `Regressor`, the scikit-learn estimators."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cache
+from time import perf_counter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.utils import Tags
+
+from netlet.errors import NetletError
+from netlet.evaluation import checks
+from netlet.evaluation.metrics import Scorer
+from netlet.evaluation.results import Evaluation, Finding, HeldOut, Scores
+from netlet.features.columns import find_column
+from netlet.models.fitted import Fitted
+from netlet.models.inputs import as_array, as_data
+from netlet.models.learning import learn
+from netlet.models.rows import read_rows, weigh_classes
+from netlet.models.settings import Settings
+from netlet.models.targets import CLASSIFICATION, REGRESSION, read_target
+from netlet.system import usable_cpus
+from netlet.training.folds import Progress, limited_threads
+
+
+class Estimator(BaseEstimator):
+    """What classifiers and regressors share. docs/api.md describes the options and the fitted attributes."""
+
+    task: ClassVar[str]
+    fitted_: Fitted
+    held_out_: HeldOut | None
+
+    def __init__(
+        self,
+        *,
+        effort: str = "normal",
+        model: str = "auto",
+        hidden: Sequence[int] | None = None,
+        activation: str | None = None,
+        optimizer: str | None = None,
+        lr: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        polynomial: int = 1,
+        sinusoids: int = 0,
+        options: Mapping[str, Any] | None = None,
+        drop: Sequence[str] = (),
+        types: Mapping[str, str] | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        engine: str = "auto",
+        device: str | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+    ) -> None:
+        self.effort = effort
+        self.model = model
+        self.hidden = hidden
+        self.activation = activation
+        self.optimizer = optimizer
+        self.lr = lr
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.polynomial = polynomial
+        self.sinusoids = sinusoids
+        self.options = options
+        self.drop = drop
+        self.types = types
+        self.class_weight = class_weight
+        self.engine = engine
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Learn from all rows, and score the model on held-out ones.
+
+        `sample_weight`, `groups` and `time` each give a value for every row, or name a column of `X`. `progress` is
+        called with the share of the work that is done.
+        """
+        started, settings, threads = perf_counter(), self._settings(), self._threads()
+        if y is None:
+            raise NetletError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, named = as_data(X)
+        table = X if isinstance(X, pl.DataFrame) else None
+        if self.task == CLASSIFICATION and not hasattr(y, "columns") and as_array(y).shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        target, values, filled = read_target(y, self.task == CLASSIFICATION, table)
+        rows, dated = read_rows(X, values, sample_weight, groups, time, settings.types)
+        rows = weigh_classes(rows[filled], target, self.class_weight).learnable(target)
+        if table is not None:
+            names = [*settings.drop, *(name for name in (sample_weight, groups) if isinstance(name, str))]
+            settings = replace(settings, drop=[find_column(name, table.columns, "--drop") for name in names])
+
+        with limited_threads(threads), torch.random.fork_rng(devices=[]):
+            learned = X if len(rows) == len(X) else X[rows.places]
+            fitted, held_out = learn(learned, target, rows, settings, self._seed(), threads, progress)
+        fitted.findings += checks.blank_targets(int(np.count_nonzero(~filled)), target.names)
+        fitted.named, fitted.seconds = named, perf_counter() - started
+        if dated and held_out.time is not None:
+            held_out.time = (held_out.time * 1000).astype("datetime64[ms]")
+        return self._adopt(fitted, held_out)
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+        """Score the model on new rows. A label that training never saw counts as wrong."""
+        X = self._data(X)
+        target = self.fitted_.target
+        values, filled = target.values(y, X if isinstance(X, pl.DataFrame) else None)
+        rows = read_rows(X, values, sample_weight)[0][filled].weighted()
+        predicted, findings = self.fitted_.predict(X, self._threads())
+        predicted = predicted[rows.places]
+        scorer = Scorer(rows.target, rows.weight, None, target.names)
+        scores = Scores(scorer.metrics(predicted), scorer.intervals(predicted), len(rows), "the given rows")
+        scores.baselines["constant"] = scorer.metrics(np.broadcast_to(self.fitted_.constant, predicted.shape))
+        if self.fitted_.spread:
+            lower, upper = self.fitted_.spread.interval(predicted)
+            inside = ((lower <= rows.target) & (rows.target <= upper)).mean(1)
+            scores.metrics["coverage"] = float(np.average(inside, weights=rows.weight))
+        else:
+            findings += checks.unseen_labels(int(np.count_nonzero(rows.target < 0)), target.names)
+        return Evaluation(scores, findings + checks.blank_targets(int(np.count_nonzero(~filled)), target.names))
+
+    def predict_frame(self, X: Any) -> tuple[pl.DataFrame, list[Finding]]:
+        """The columns that `netlet predict` adds, and what was noticed in reading `X`, such as new categories."""
+        X = self._data(X)
+        predicted, findings = self.fitted_.predict(X, self._threads())
+        return self.fitted_.frame(predicted), findings
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from netlet.models.file import save
+
+        self._require_fitted()
+        save(self, path)
+
+    def _adopt(self, fitted: Fitted, held_out: HeldOut | None) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.fitted_, self.held_out_, self.module_ = fitted, held_out, fitted.ensemble
+        self.task_, self.kind_, self.target_names_ = self.task, fitted.recipe.name, fitted.target.names
+        self.scores_, self.metrics_, self.findings_ = fitted.scores, fitted.scores.metrics, fitted.findings
+        self.engine_, self.engine_reason_ = fitted.engine, fitted.engine_reason
+        self.n_rows_, self.seconds_ = fitted.rows, fitted.seconds
+        self.columns_, self.readings_ = fitted.recipe.columns, list(fitted.recipe.readings)
+        self.importances_, self.coefficients_ = fitted.importances, fitted.coefficients()
+        if self.columns_:
+            self.n_features_in_ = len(self.columns_)
+            self.feature_importances_ = np.array([fitted.importances.get(name, 0.0) for name in self.columns_])
+        if fitted.named:
+            self.feature_names_in_ = np.array(list(self.columns_), dtype=object)
+        if fitted.target.classes is not None:
+            self.classes_ = fitted.target.classes
+        return self
+
+    def _predict(self, X: Any) -> np.ndarray:
+        X = self._data(X)
+        predicted, findings = self.fitted_.predict(X, self._threads())
+        for finding in findings:
+            if finding["kind"] == "unreadable":
+                warnings.warn(finding["message"], stacklevel=3)
+        return predicted
+
+    def _data(self, X: Any) -> Any:
+        """Columns are matched by name where both sides have names, and otherwise by place."""
+        self._require_fitted()
+        X, named = as_data(X)
+        if not isinstance(X, pl.DataFrame) or not self.columns_ or (named and self.fitted_.named):
+            return X
+        used = [name for name, kind in self.columns_.items() if kind != "ignored"]
+        if named and set(used) <= set(X.columns):
+            return X
+        if X.width != self.n_features_in_ and not X.width == len(used) == 1:
+            raise NetletError(
+                f"X has {X.width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        names = used if X.width == 1 else list(self.columns_)
+        return X if X.columns == names else X.rename(dict(zip(X.columns, names, strict=True)))
+
+    def _settings(self) -> Settings:
+        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        given["drop"] = [self.drop] if isinstance(self.drop, str) else list(self.drop or ())
+        given["hidden"] = [self.hidden] if isinstance(self.hidden, int) else self.hidden
+        return Settings(**given | {"options": dict(self.options or {}), "types": dict(self.types or {})})
+
+    def _threads(self) -> int:
+        if self.n_jobs == 0 or not isinstance(self.n_jobs, int | np.integer | None):
+            raise NetletError(f"n_jobs must be a number of threads, or -1 for all, not {self.n_jobs!r}.")
+        if self.n_jobs is not None and self.n_jobs > 0:
+            return int(self.n_jobs)
+        return max(_cpus() + 1 + (self.n_jobs or -1), 1)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        if isinstance(self.random_state, int | np.integer) and self.random_state < 0:
+            raise NetletError(f"The seed must not be negative, but is {self.random_state}.")
+        return int(np.random.default_rng(self.random_state).integers(2**31))
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "fitted_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, like a model file, holds no rows of the data."""
+        state = super().__getstate__()
+        return {**state, "held_out_": None} if "held_out_" in state else state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "fitted_"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "fitted_"):
+            return super()._repr_html_()
+        from netlet.report.document import notebook_html
+
+        return notebook_html(self)
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """Predicts a class from a table, texts or pictures, with calibrated probabilities."""
+
+    task = CLASSIFICATION
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._predict(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._predict(X).argmax(1)
+        return self.classes_[best]
+
+
+class Regressor(RegressorMixin, Estimator):
+    """Predicts one number or several, with prediction intervals."""
+
+    task = REGRESSION
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._shaped(self._predict(X))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Bounds that should hold this share of true values: (n, 2), or (n, targets, 2), the lower one first."""
+        predicted = self._predict(X)
+        assert self.fitted_.spread
+        return self._shaped(np.stack(self.fitted_.spread.interval(predicted, coverage), axis=-1))
+
+    def _shaped(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] if self.fitted_.target.flat else values
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+_cpus = cache(usable_cpus)  # it reads several files, which would be most of the time of predicting one row

@@ -1,0 +1,124 @@
+"""Whatever the user passes as X, turned into a Polars frame, and the recipe that suits it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import date, datetime
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from netlet.errors import NetletError
+from netlet.features.categories import canonical
+from netlet.features.columns import quoted, read_columns
+from netlet.models.recipe import RECIPES, Recipe, recipe_class
+from netlet.models.settings import Settings
+
+MOST_COLUMNS = 10_000
+MOST_SPARSE_CELLS = 200_000_000
+
+
+def choose_recipe(X: Any, settings: Settings) -> Recipe:
+    """`X` is what `as_data` returned."""
+    readings = read_columns(X, {**settings.types, **dict.fromkeys(settings.drop, "ignored")})
+    has_text = any(reading.kind == "text" for reading in readings)
+    return recipe_class("text" if has_text and "text" in RECIPES else "table")(settings, readings)
+
+
+def as_data(X: Any) -> tuple[Any, bool]:
+    """Return `X` as a recipe takes it, and whether its columns came with names."""
+    if isinstance(X, pl.LazyFrame):
+        X = X.collect()
+    if isinstance(X, pl.DataFrame):
+        _check_width(X.shape)
+        return X, True
+    if isinstance(X, Mapping):
+        return pl.DataFrame([as_series(values, str(name)) for name, values in X.items()]), True
+    if hasattr(X, "iloc") and X.ndim == 2:
+        _check_width(X.shape)
+        if repeated := [name for name, count in Counter(map(str, X.columns)).items() if count > 1]:
+            raise NetletError(f"Several columns are called {quoted(repeated)}. Give each its own name.")
+        frame = pl.DataFrame([as_series(values, str(name)) for name, values in X.items()])
+        return frame, all(isinstance(name, str) for name in X.columns)
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        return as_data({name: [row.get(name) for row in X] for name in dict.fromkeys(key for row in X for key in row)})
+    if sparse.issparse(X):
+        _check_width(X.shape)
+        if np.prod(X.shape, dtype=float) > MOST_SPARSE_CELLS:
+            raise NetletError("X is too large a sparse matrix. Pass the texts or categories themselves instead.")
+        X = X.toarray()
+
+    array = as_array(X)
+    if array.ndim == 1 and (not len(array) or any(isinstance(cell, str) for cell in array)):
+        return as_series(array, "text").cast(pl.String).to_frame(), False
+    if array.ndim != 2:
+        raise NetletError(
+            f"X must have a row for each example and a column for each feature, but its shape is {array.shape}. "
+            "Reshape your data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+        )
+    _check_width(array.shape)
+    return pl.DataFrame([as_series(values, f"x{index}") for index, values in enumerate(array.T)]), False
+
+
+def as_array(values: Any) -> np.ndarray:
+    """An array in which a list's strings, numbers and blanks stay what they were."""
+    return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+
+
+def as_series(values: Any, name: str) -> pl.Series:
+    """One column of any library. Polars' own converter for pandas needs PyArrow, and fails on mixed cells."""
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "factorize") and not (isinstance(values.dtype, np.dtype) and values.dtype != object):
+        return _from_pandas(values, name)
+    array = as_array(values)
+    if array.ndim != 1:
+        raise NetletError(f"{name} must have one value for each row, but its shape is {array.shape}.")
+    if array.dtype.kind == "c":
+        raise NetletError(f"Complex data not supported: split {name!r} into its real and imaginary parts.")
+    if array.dtype.kind in "Mm":
+        return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
+    if array.dtype.kind in "biuf":
+        return pl.Series(name, array.astype(float) if array.dtype in (np.float16, np.longdouble) else array)
+    return _from_objects(array.tolist(), name)
+
+
+def _from_pandas(values: Any, name: str) -> pl.Series:
+    try:
+        codes, distinct = values.factorize()
+    except TypeError:  # lists or dictionaries in the cells
+        return _from_objects(list(values), name)
+    series = _from_objects([*distinct.tolist(), None], name).gather(codes)  # the code -1 is a blank
+    if str(values.dtype) == "category":
+        return series.cast(pl.String).cast(pl.Categorical)
+    return series
+
+
+def _from_objects(cells: list[Any], name: str) -> pl.Series:
+    types = set(map(type, cells)) - {type(None)}
+    if types <= {str} or types == {bool}:
+        return pl.Series(name, cells, pl.Boolean if bool in types else pl.String)
+    if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in types):
+        return pl.Series(name, cells, pl.Object)
+    cells = [None if is_blank(cell) else cell for cell in cells]
+    filled = [cell for cell in cells if cell is not None]
+    if all(isinstance(cell, Real) and not isinstance(cell, bool) and abs(float(cell)) < 2**53 for cell in filled):
+        return pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
+    if all(isinstance(cell, date) for cell in filled):
+        local = [cell.replace(tzinfo=None) if isinstance(cell, datetime) else cell for cell in cells]
+        return pl.Series(name, np.array(local, dtype="datetime64[us]"))
+    return pl.Series(name, [cell if cell is None or isinstance(cell, str) else canonical(cell) for cell in cells])
+
+
+def is_blank(cell: Any) -> bool:
+    """None, NaN, and pandas' NaT and NA, which is neither equal nor unequal to itself."""
+    return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
+
+
+def _check_width(shape: tuple[int, ...]) -> None:
+    if not shape[1]:
+        raise NetletError(f"There are no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[1] > MOST_COLUMNS:
+        raise NetletError(f"There are {shape[1]:,} columns, and netlet takes at most {MOST_COLUMNS:,}.")

@@ -1,0 +1,97 @@
+"""The default network for tables. The ideas are from RealMLP (Holzmüller et al., 2024) and Gorishniy et al. (2022)."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class TableInputs(nn.Module):
+    """Turns raw numbers and category codes into `width` features. Its buffers are fitted to the training rows."""
+
+    centre: Tensor
+    inverse_spread: Tensor
+    saw_blank: Tensor
+    trust: Tensor
+
+    def __init__(
+        self, numbers: int, blanks: int, categories: int, codes: int, waves: int, per_number: int, per_category: int
+    ) -> None:
+        super().__init__()
+        self.numbers, self.blanks, self.categories, self.waves = numbers, blanks, categories, waves
+        self.width = numbers * (1 + per_number * bool(waves)) + blanks + categories * per_category
+        self.register_buffer("centre", torch.zeros(numbers))
+        self.register_buffer("inverse_spread", torch.ones(numbers))
+        self.register_buffer("saw_blank", torch.ones(blanks))
+        self.register_buffer("trust", torch.ones(codes, 1))  # 0 for a category that training hardly saw
+        self.scale = nn.Parameter(torch.ones(self.width))
+        if numbers and waves:
+            self.frequencies = nn.Parameter(torch.empty(numbers, 1, waves))
+            self.phases = nn.Parameter(torch.empty(numbers, 1, waves))
+            self.mixing = nn.Parameter(torch.empty(numbers, waves, per_number))
+        if categories:
+            self.embeddings = nn.Parameter(torch.empty(codes, per_category))
+
+    @torch.no_grad()
+    def initialise(self, generator: torch.Generator, frequency: float) -> None:
+        if self.numbers and self.waves:
+            self.frequencies.normal_(0, frequency, generator=generator)
+            self.phases.uniform_(0, 2 * math.pi, generator=generator)
+            self.mixing.normal_(0, self.waves**-0.5, generator=generator)
+        if self.categories:
+            self.embeddings.normal_(0, 0.3, generator=generator)
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        features = []
+        if self.numbers:
+            blank = numbers != numbers
+            scaled = torch.where(blank, 0.0, (numbers - self.centre) * self.inverse_spread).clamp(-1e4, 1e4)
+            scaled = scaled * torch.rsqrt(1 + (scaled / 3).square())  # a smooth clip to (-3, 3)
+            features.append(scaled)
+            if self.blanks:
+                features.append(blank[:, : self.blanks].float() * self.saw_blank)
+            if self.waves:
+                angles = scaled.T[:, :, None] * (2 * math.pi * self.frequencies) + self.phases  # (numbers, rows, waves)
+                features.append(torch.bmm(angles.cos(), self.mixing).transpose(0, 1).flatten(1))
+        if self.categories:
+            features.append(functional.embedding(codes, self.embeddings * self.trust).flatten(1))
+        return torch.cat(features, 1) * self.scale
+
+
+class Perceptron(nn.Module):
+    """Dense layers that draw their first weights from a given generator, never from PyTorch's global one."""
+
+    def __init__(self, widths: Sequence[int], activation: str, dropout: float) -> None:
+        super().__init__()
+        self.activation, self.dropout = activation, dropout
+        self.weights = nn.ParameterList(torch.zeros(after, before) for before, after in pairwise(widths))
+        self.biases = nn.ParameterList(torch.zeros(after) for after in widths[1:])
+
+    @torch.no_grad()
+    def initialise(self, generator: torch.Generator) -> None:
+        """The last layer stays zero, so that training starts from the constant prediction."""
+        for weight, bias in list(zip(self.weights, self.biases, strict=True))[:-1]:
+            weight.normal_(0, weight.shape[1] ** -0.5, generator=generator)
+            bias.normal_(0, 0.3, generator=generator)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        for depth, (weight, bias) in enumerate(zip(self.weights.parameters(), self.biases.parameters(), strict=True)):
+            if depth:
+                hidden = getattr(functional, self.activation)(hidden)
+                if self.training and self.dropout:
+                    hidden = functional.dropout(hidden, self.dropout)
+            hidden = functional.linear(hidden, weight, bias)
+        return hidden
+
+
+class TableNetwork(nn.Module):
+    def __init__(self, inputs: dict[str, int], widths: Sequence[int], activation: str, dropout: float) -> None:
+        super().__init__()
+        self.inputs = TableInputs(**inputs)
+        self.layers = Perceptron([self.inputs.width, *widths], activation, dropout)
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        return self.layers(self.inputs(numbers, codes))
