@@ -21,7 +21,7 @@ BLUE, ORANGE = COLOURS[:2]
 GREY = "#8b95a5"
 MOST_POINTS = 1500
 MOST_CLASSES = 20
-_GRID = 120
+_GRID = 80
 _BLUES = [[0, "#f6f9fe"], [0.15, "#cfdffa"], [1, "#1f55b5"]]
 
 
@@ -34,14 +34,22 @@ def plot(
     title: str, *traces: Trace, x: str = "", y: str = "", log_y: bool = False, caption: str = "", wide: bool = False
 ) -> Chart:
     """Any `line`, `dots`, `band` and `curve` on one pair of axes."""
-    scale = {"type": "log", "exponentformat": "power"} if log_y else {}
+    scale = {"type": "log", "exponentformat": "power", "minorloglabels": "complete"} if log_y else {}
     layout = {"xaxis": _axis(x), "yaxis": _axis(y) | scale, "colorway": COLOURS}
     return Chart(title, list(traces), layout, caption=caption, wide=wide)
 
 
-def line(x: ArrayLike, y: ArrayLike, name: str = "", *, colour: str | None = None, dashed: bool = False) -> Trace:
+def line(
+    x: ArrayLike,
+    y: ArrayLike,
+    name: str = "",
+    *,
+    colour: str | None = None,
+    dashed: bool = False,
+    most: int = MOST_POINTS,
+) -> Trace:
     style = {"color": colour, "width": 1.5 if dashed else 2, "dash": "dash" if dashed else "solid"}
-    return _scatter(x, y, name) | {"mode": "lines", "line": style}
+    return _scatter(x, y, name, most) | {"mode": "lines", "line": style}
 
 
 def dots(x: ArrayLike, y: ArrayLike, name: str = "", *, colour: str | None = None, joined: bool = False) -> Trace:
@@ -196,9 +204,9 @@ def _grid(points: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray, np.nda
     return across, up, np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
 
 
-def _scatter(x: ArrayLike, y: ArrayLike, name: str) -> Trace:
+def _scatter(x: ArrayLike, y: ArrayLike, name: str, most: int = MOST_POINTS) -> Trace:
     x, y = np.ravel(np.asarray(x)), np.ravel(np.asarray(y))
-    chosen = spread(len(x))
+    chosen = spread(len(x), most)
     hover = {"hoverinfo": "x+y+name" if name else "x+y"}
     return _named(name) | hover | {"x": _values(x[chosen]), "y": _values(y[chosen])}
 

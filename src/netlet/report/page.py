@@ -1,5 +1,6 @@
 """What a page is made of, as plain data, and its rendering to one HTML file that needs no network."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from netlet.report.wording import cell
+
+_NUMBER = re.compile(r"[-+\d.,e%–]*")
 
 
 @dataclass
@@ -37,7 +40,8 @@ class Table(Block):
     @property
     def numeric(self) -> list[bool]:
         """Which columns hold numbers, and so are set flush right."""
-        return [any(isinstance(row[i], int | float) for row in self.rows) for i in range(len(self.header))]
+        columns = ([cell(row[i]) for row in self.rows] for i in range(len(self.header)))
+        return [i > 0 and any(cells) and all(map(_NUMBER.fullmatch, cells)) for i, cells in enumerate(columns)]
 
 
 @dataclass

@@ -11,6 +11,7 @@ every weight into NaN.
 import random
 import re
 from collections import Counter
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -60,10 +61,11 @@ def run(lesson: Lesson) -> None:
     validation_x, validation_y = encode(validation, vocabulary)
 
     net = nn.Sequential(nn.Linear(len(vocabulary), 10), nn.ReLU(), nn.Linear(10, 2), nn.LogSoftmax(dim=1))
-    accuracies = []
+    accuracies, states = [], []
 
     def validate(history: "netlet.History") -> None:
         accuracies.append(float((netlet.predict(net, validation_x).argmax(1) == validation_y).float().mean()))
+        states.append(deepcopy(net.state_dict()))
         print(f"Epoch {history.epochs}: validation accuracy {accuracies[-1]:.1%}")
 
     history = netlet.fit(
@@ -77,6 +79,8 @@ def run(lesson: Lesson) -> None:
         engine=lesson.engine,
     )
 
+    # The network soon starts to memorise. The validation reviews choose the epoch, and only then do we test.
+    net.load_state_dict(states[accuracies.index(max(accuracies))])
     test_x, test_y = encode(test, vocabulary)
     outputs = netlet.predict(net, test_x)
     losses = nn.NLLLoss(reduction="none")(outputs, test_y)

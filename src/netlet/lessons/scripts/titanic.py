@@ -1,7 +1,8 @@
 """Who survived the Titanic? From a messy table to a network.
 
 A network takes only numbers, so we fill the missing ones, scale them, and give each category a column of its own. The
-activation, Mish, is written by hand: any function made of tensor operations gets its gradient for free.
+activation, Mish, is written by hand: any function made of tensor operations gets its gradient for free. Left alone
+the network memorises its passengers, so we train it again with weight decay, which pulls the weights towards zero.
 
 There are three classic mistakes. A softmax before CrossEntropyLoss applies softmax twice and weakens the gradients.
 Means taken before the split let the test rows into training. And the columns boat and body were filled in after the
@@ -18,6 +19,7 @@ from netlet.lessons.lesson import Lesson, read_csv, teach
 from netlet.report import charts
 
 STEPS = 200
+WEIGHT_DECAY = 0.003  # chosen by cross-validation on the training rows
 NUMBERS = ["age", "fare", "sibsp", "parch"]
 CATEGORIES: dict[str, list] = {"sex": ["female", "male"], "embarked": ["C", "Q", "S"], "pclass": [1, 2, 3]}
 
@@ -28,7 +30,6 @@ class Mish(nn.Module):
 
 
 def run(lesson: Lesson) -> None:
-    torch.manual_seed(0)
     table = read_csv(lesson.files("titanic")[0], ["survived", *NUMBERS, *CATEGORIES])
     # 916 of the 1,309 passengers: the rows that np.random.seed(10) and np.random.choice draw.
     train = np.random.RandomState(10).choice(len(table), int(0.7 * len(table)), replace=False)
@@ -44,28 +45,31 @@ def run(lesson: Lesson) -> None:
     x = table.select(*numbers, *one_hot).to_torch(dtype=pl.Float32)
     y = torch.tensor(table["survived"].to_list())
 
-    net = nn.Sequential(nn.Linear(12, 12), Mish(), nn.Linear(12, 8), Mish(), nn.Linear(8, 2))
-    history = netlet.fit(
-        net,
-        x[train],
-        y[train],
-        loss=nn.CrossEntropyLoss(),
-        optimizer=torch.optim.Adam(net.parameters(), lr=0.04),
-        epochs=STEPS,
-        batch_size=len(train),
-        engine=lesson.engine,
-    )
+    curves, scores = [], []
+    for decay in (0.0, WEIGHT_DECAY):
+        torch.manual_seed(0)
+        net = nn.Sequential(nn.Linear(12, 12), Mish(), nn.Linear(12, 8), Mish(), nn.Linear(8, 2))
+        history = netlet.fit(
+            net,
+            x[train],
+            y[train],
+            loss=nn.CrossEntropyLoss(),
+            optimizer=torch.optim.Adam(net.parameters(), lr=0.04, weight_decay=decay),
+            epochs=STEPS,
+            batch_size=len(train),
+            engine=lesson.engine,
+        )
+        logits = netlet.predict(net, x)
+        right = (logits.argmax(1) == y).float()
+        curves.append(charts.curve(history.losses, f"weight decay {decay:g}", points=50))
+        scores.append((right[train].mean(), right[test].mean()))
 
-    logits = netlet.predict(net, x)
-    right = (logits.argmax(1) == y).float()
-    lesson.record(
-        history,
-        accuracy=right[test].mean(),
-        training_accuracy=right[train].mean(),
-        log_loss=nn.CrossEntropyLoss()(logits[test], y[test]),
-    )
+    plain, decayed = scores
+    lesson.record(history, accuracy=decayed[1], training_accuracy=decayed[0])
+    lesson.record(log_loss=nn.CrossEntropyLoss()(logits[test], y[test]))
+    lesson.record(accuracy_without_decay=plain[1], training_accuracy_without_decay=plain[0])
     lesson.show(
-        charts.plot("Smoothed loss", charts.curve(history.losses, points=50), x="step", y="cross-entropy"),
+        charts.plot("Smoothed loss", *curves, x="step", y="cross-entropy"),
         charts.confusion(y[test], logits[test].argmax(1), ["died", "survived"]),
     )
 

@@ -1,0 +1,106 @@
+"""How a regressor did: its predictions, errors and intervals beside the truth."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from netlet.evaluation.results import HeldOut
+from netlet.report import charts
+from netlet.report.page import Block, Chart, Table
+
+if TYPE_CHECKING:
+    from netlet.models.estimators import Estimator
+
+_MOST_TARGETS = 3
+_MOST_LISTED = 50
+_MOST_MOMENTS = 600
+
+
+def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
+    names = model.target_names_
+    shown: list[Block] = []
+    if len(names) > 1 and model.scores_:
+        metrics = model.scores_.metrics
+        rows = [[name, *(metrics.get(f"{key}[{name}]") for key in ("rmse", "mae", "r2"))] for name in names]
+        caption = "The figures at the top are the means of these."
+        shown.append(
+            Table("Each target", ["Target", "RMSE", "MAE", "R²"], rows[:_MOST_LISTED], caption=caption, wide=True)
+        )
+    for target, name in enumerate(names[:_MOST_TARGETS]):
+        for chart in _charts(held, target, name):
+            chart.title += f": {name}" if len(names) > 1 else ""
+            shown.append(chart)
+    return shown
+
+
+def _charts(held: HeldOut, target: int, name: str) -> list[Chart]:
+    truth, predicted = held.truth[:, target], held.predicted[:, target]
+    residuals = truth - predicted
+    ends = [predicted.min(), predicted.max()]
+    shown = [
+        charts.plot(
+            "Predicted against true",
+            charts.dots(truth, predicted),
+            charts.line([truth.min(), truth.max()], [truth.min(), truth.max()], colour=charts.GREY, dashed=True),
+            x=f"true {name}",
+            y="predicted",
+            caption="A perfect model would put every dot on the dashed line.",
+        ),
+        charts.plot(
+            "Residuals",
+            charts.dots(predicted, residuals),
+            charts.line(ends, [0, 0], colour=charts.GREY, dashed=True),
+            x="predicted",
+            y="true − predicted",
+            caption="A bend is a pattern missed. A funnel means that errors grow.",
+        ),
+        charts.histogram("The errors", residuals, x="true − predicted", caption="Narrow and centred on zero is good."),
+    ]
+    bounds = None if held.lower is None or held.upper is None else (held.lower[:, target], held.upper[:, target])
+    if bounds:
+        shown.append(_intervals(truth, predicted, *bounds, name))
+    if held.time is not None:
+        shown.insert(0, _forecast(held.time, truth, predicted, bounds, name))
+    return shown
+
+
+def _intervals(truth: np.ndarray, predicted: np.ndarray, lower: np.ndarray, upper: np.ndarray, name: str) -> Chart:
+    inside = (lower <= truth) & (truth <= upper)
+    rows = np.argsort(predicted)[charts.spread(len(truth), 200)]
+    place = np.arange(1, len(rows) + 1)
+    return charts.plot(
+        "90% intervals",
+        charts.band(place, lower[rows], upper[rows], "interval"),
+        charts.dots(place[inside[rows]], truth[rows][inside[rows]], "truth inside", colour=charts.BLUE),
+        charts.dots(place[~inside[rows]], truth[rows][~inside[rows]], "outside", colour=charts.ORANGE),
+        x=f"{len(rows)} rows, in order of prediction",
+        y=name,
+        caption=f"They hold the truth for {inside.mean():.1%} of the held-out rows.",
+    )
+
+
+def _forecast(
+    time: np.ndarray, truth: np.ndarray, predicted: np.ndarray, bounds: tuple[np.ndarray, np.ndarray] | None, name: str
+) -> Chart:
+    """Rows that share a moment are averaged, and so are neighbouring moments when there are too many to draw."""
+    moments, places = np.unique(time, return_inverse=True)
+    width = -(-len(moments) // _MOST_MOMENTS)
+    moments, places = moments[::width], places // width
+    counts = np.bincount(places)
+    averaged = counts.max() > 1
+    # The mean of many rows is far surer than one row, so a row's interval would mislead.
+    band = (
+        [charts.band(moments, *(end[np.argsort(time)] for end in bounds), "90% interval")]
+        if bounds and not averaged
+        else []
+    )
+    return charts.plot(
+        "Forecast against truth",
+        *band,
+        charts.line(moments, np.bincount(places, truth) / counts, "truth", colour=charts.GREY),
+        charts.line(moments, np.bincount(places, predicted) / counts, "forecast", colour=charts.BLUE),
+        y=name,
+        caption="Each forecast was learned from earlier rows only."
+        + (f" A point is the mean of about {counts.mean():,.0f} rows." if averaged else ""),
+        wide=True,
+    )

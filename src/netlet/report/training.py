@@ -1,0 +1,36 @@
+"""How the model was trained, and how to train it again."""
+
+from typing import TYPE_CHECKING
+
+from netlet.report import charts
+from netlet.report.page import Block, Chart, Code
+from netlet.training.folds import Curve
+
+if TYPE_CHECKING:
+    from netlet.models.estimators import Estimator
+
+_MOST_CURVES = 5
+
+
+def blocks(model: "Estimator", command: str) -> list[Block]:
+    caption = f"Trained on {model.n_rows_:,} rows in {model.seconds_:.1f} s, on the {model.engine_} engine."
+    if model.scores_:
+        caption += f" Scored by {model.scores_.method}."
+    shown: list[Block] = [
+        Code("To repeat this run", command or f"netlet.{model!r}.fit(X, y)", caption=caption, wide=True)
+    ]
+    if model.held_out_ and model.held_out_.curves:
+        shown.append(
+            _learning(model.held_out_.curves, "log loss" if model.task_ == "classification" else "scaled squared error")
+        )
+    return shown
+
+
+def _learning(curves: list[Curve], loss: str) -> Chart:
+    traces = []
+    for number, curve in enumerate(curves[:_MOST_CURVES]):
+        for name, values, colour in [("training", curve.train, charts.BLUE), ("held out", curve.held, charts.ORANGE)]:
+            draw = charts.line if len(values) > 1 else charts.dots
+            traces.append(draw(curve.epochs[: len(values)], values, "" if number else name, colour=colour))
+    caption = "A pair of lines for each network. Where the held-out loss turns up, it has begun to memorise."
+    return charts.plot("Learning curves", *traces, x="epoch", y=loss, caption=caption)
