@@ -2,7 +2,7 @@
 
 from netlet.errors import NetletError
 
-MAX_COLUMNS = 50_000
+MAX_COLUMNS = 10_000
 MAX_CELLS = 2_000_000_000  # in a table that is read whole
 MAX_SHEET_CELLS = 200_000_000
 MAX_LINE = 32 << 20  # characters

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -41,13 +41,13 @@ def check_table_format(path: Path) -> None:
 
 
 def beside(table: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
-    """The table, then the added columns. If one's name is taken, they all get the first free ending: _2, _3..."""
-    taken = set(table.columns)
-    ending, number = "", 1
-    while any(name + ending in taken for name in added.columns):
-        number += 1
-        ending = f"_{number}"
-    return table.hstack(added.rename({name: name + ending for name in added.columns})) if taken else added
+    """The table as it was, then the added columns. One whose name is taken gets the first free ending: _2, _3..."""
+    theirs, taken = set(table.columns), {*table.columns, *added.columns}
+    renamed = {}
+    for name in (name for name in added.columns if name in theirs):
+        renamed[name] = next(free for number in count(2) if (free := f"{name}_{number}") not in taken)
+        taken.add(renamed[name])
+    return table.hstack(added.rename(renamed))
 
 
 def write_table(chunks: Iterable[pl.DataFrame], path: Path | None) -> None:

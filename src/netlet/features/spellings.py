@@ -65,8 +65,8 @@ class Spellings:
         if order := self._table_order or (DAY_FIRST if "." in unclear[:3] else ""):
             return order
         raise NetletError(
-            f"In column {cells.name!r}, {unclear} could have the day or the month first, and no other date tells. Write "
-            f'the dates as YYYY-MM-DD, or train with --type "{cells.name}=date:day-first" or date:month-first.'
+            f"In column {cells.name!r}, {unclear} could have the day or the month first, and no other date tells. "
+            f'Write the dates as YYYY-MM-DD, or train with --type "{cells.name}=date:day-first" or date:month-first.'
         )
 
     @cached_property

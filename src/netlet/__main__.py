@@ -1,0 +1,3 @@
+from netlet.cli import main
+
+main()

@@ -1,0 +1,136 @@
+"""Options that several commands share, as dataclasses that `with_groups` spreads over a command's signature."""
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from netlet.errors import NetletError
+
+Data = Annotated[Path, Argument(help="A CSV, Excel or Parquet file, or a folder.", readable=False)]
+Model = Annotated[Path, Argument(help="A model that netlet train wrote.", readable=False)]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Targets = Annotated[
+    list[str] | None, Option("--target", metavar="COL", help="The column to predict. Repeat it for several numbers.")
+]
+Weight = Annotated[str | None, Option(metavar="COL", help="A column with each row's weight.")]
+
+
+@dataclass
+class Files:
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, by name or number.")] = None
+    no_header: Annotated[bool, Option("--no-header", help="The first row is data; columns are column_1...")] = False
+    encoding: Annotated[str | None, Option(metavar="NAME", help="The text encoding, if it is not detected.")] = None
+
+
+@dataclass
+class Machine:
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="How many CPUs to use. [default: all]")] = None
+    engine: Annotated[Literal["auto", "native", "torch"], Option(help="What runs the network.")] = "auto"
+    device: Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or mps.")] = None
+
+    def __post_init__(self) -> None:
+        if self.threads and "polars" not in sys.modules:  # it sizes its pool when it is imported
+            os.environ["POLARS_MAX_THREADS"] = str(self.threads)
+
+    def parameters(self) -> dict[str, Any]:
+        return {"n_jobs": self.threads, "engine": self.engine, "device": self.device}
+
+    def load(self, model: Path) -> Any:
+        """A saved estimator, set to run as these options say."""
+        from netlet.models.file import load
+
+        return load(model).set_params(**self.parameters())
+
+
+@dataclass
+class Problem:
+    """What to learn, from which columns, and how to hold rows out."""
+
+    target: Targets = None
+    task: Annotated[
+        Literal["classification", "regression"] | None, Option(help="[default: chosen from the target]")
+    ] = None
+    drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. May be repeated.")] = None
+    types: Annotated[
+        list[str] | None,
+        Option("--type", metavar="COL=KIND", help="Read a column as number, category, date or text. May be repeated."),
+    ] = None
+    time: Annotated[str | None, Option(metavar="COL", help="Score on the latest rows by this column.")] = None
+    group: Annotated[str | None, Option(metavar="COL", help="Keep rows that share this column together.")] = None
+    weight: Weight = None
+    class_weight: Annotated[
+        list[str] | None, Option(metavar="LABEL=W", help="A class's weight in training, or 'balanced'.")
+    ] = None
+    test: Annotated[Path | None, Option(metavar="FILE", help="More data to score on.", readable=False)] = None
+    seed: Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same model.")] = 0
+
+    def class_weights(self) -> str | dict[str, float] | None:
+        if not self.class_weight or self.class_weight == ["balanced"]:
+            return "balanced" if self.class_weight else None
+        try:
+            return {label: float(weight) for label, weight in pairs(self.class_weight, "--class-weight").items()}
+        except ValueError:
+            raise NetletError("--class-weight takes 'balanced', or a label and a number, such as yes=3.") from None
+
+
+@dataclass
+class Network:
+    """The estimator's options of the same names."""
+
+    effort: Annotated[Literal["quick", "normal", "best"], Option(help="Each is about 10 times the work.")] = "normal"
+    model: Annotated[Literal["auto", "mlp", "linear"], Option(help="The kind of model.")] = "auto"
+    hidden: Annotated[str | None, Option(metavar="WIDTHS", help="The hidden layers, such as 128,64.")] = None
+    activation: Annotated[str | None, Option(metavar="NAME", help="relu, gelu, silu, mish, tanh...")] = None
+    optimizer: Annotated[str | None, Option(metavar="NAME", help="sgd, adam, adamw, adagrad or rmsprop.")] = None
+    lr: Annotated[float | None, Option(metavar="RATE", help="The learning rate.")] = None
+    epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the data, at most.")] = None
+    batch_size: Annotated[int | None, Option(min=1, metavar="N", help="Rows in each step.")] = None
+    polynomial: Annotated[int, Option(min=1, metavar="DEGREE", help="Powers of the numbers, for --model linear.")] = 1
+    sinusoids: Annotated[int, Option(min=0, metavar="N", help="Sine waves of each number, for --model linear.")] = 0
+
+    def parameters(self) -> dict[str, Any]:
+        widths = (self.hidden or "").replace(",", " ").replace("x", " ").replace("-", " -").split()
+        if not all(width.isdecimal() for width in widths):
+            raise NetletError(f"--hidden takes the layers' widths, such as 128,64, not {self.hidden!r}.")
+        names = {key: value.lower() for key in ("activation", "optimizer") if (value := getattr(self, key))}
+        return vars(self) | names | {"hidden": [int(width) for width in widths] or None}
+
+
+def pairs(given: list[str] | None, option: str) -> dict[str, str]:
+    """NAME=VALUE arguments, in which the name may hold an equals sign too."""
+    for argument in given or []:
+        if "=" not in argument:
+            raise NetletError(f"{option} takes a name, an equals sign and a value, not {argument!r}.")
+    return {name: value.strip().lower() for name, _, value in (argument.rpartition("=") for argument in given or [])}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each dataclass parameter's fields as options, and hand them to the command gathered again."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
+    }
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def spread(**given: Any) -> None:
+        gathered = {
+            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**gathered, **given)
+
+    shown = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, each in parameters.items()
+        for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [each])
+    ]
+    spread.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return spread

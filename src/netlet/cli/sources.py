@@ -1,0 +1,61 @@
+"""The forms that DATA takes. A new form is a branch in `read_source`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from netlet.cli.options import Files
+from netlet.data.tables import TableOptions, read_table, table_files
+from netlet.errors import NetletError
+from netlet.features.columns import find_column, match_column
+from netlet.features.numbers import to_number
+
+Purpose = Literal["train", "evaluate", "predict"]
+
+
+@dataclass
+class Source:
+    path: Path
+    X: Any  # what an estimator takes; a table still holds its target
+    rows: pl.DataFrame  # what predictions are written beside
+    files: Sequence[Path]  # never to be overwritten
+    labels: pl.Series | None = None  # for the forms that carry them outside a column
+
+    def column(self, name: str, option: str) -> str:
+        """The column that an option names. Without a header, its number will do."""
+        if name.isdecimal() and name not in self.rows.columns and f"column_{name}" in self.rows.columns:
+            return f"column_{name}"
+        try:
+            return find_column(name, self.rows.columns, option)
+        except NetletError as error:
+            numbered = any(to_number(column, ".") is not None for column in self.rows.columns)
+            hint = " If the first row is data, add --no-header." if numbered or name.startswith("column_") else ""
+            raise NetletError(f"{self.path}: {error}{hint}") from None
+
+    def columns(self, names: Sequence[str] | None, option: str) -> list[str]:
+        """The same for a repeated option, whose values may also be lists such as a,b."""
+        parts = [[name] if match_column(name, self.rows.columns) else name.split(",") for name in names or []]
+        return list(dict.fromkeys(self.column(name, option) for part in parts for name in part))
+
+    def split(self, targets: Sequence[str] | None, option: str = "--target") -> tuple[Any, pl.Series | pl.DataFrame]:
+        """The inputs and the labels."""
+        if self.labels is not None:
+            return self.X, self.labels
+        if not targets:
+            listed = "".join(f"\n  {name}" for name in self.rows.columns[:200])
+            more = f"\n  and {self.rows.width - 200:,} more" if self.rows.width > 200 else ""
+            raise NetletError(f"Name the column to predict with --target. {self.path} has these:{listed}{more}")
+        names = self.columns(targets, option)
+        if len(names) == self.rows.width:
+            raise NetletError(f"{self.path} has no column besides the target to predict it from.")
+        inputs = self.rows[[name for name in self.rows.columns if name not in names]]
+        return inputs, self.rows[names[0]] if len(names) == 1 else self.rows[names]
+
+
+def read_source(path: Path, files: Files, purpose: Purpose) -> Source:
+    """`purpose` is for the forms that keep training and test rows in one folder."""
+    table = read_table(path, TableOptions(files.sheet, not files.no_header, files.encoding))
+    return Source(path, table, table, table_files(path))

@@ -1,0 +1,128 @@
+"""The steps around a fit, for every command that ends in a saved model."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from netlet.cli import summary
+from netlet.cli.console import note, print_json, progress_bar, say, writing
+from netlet.cli.options import Files, Problem, pairs
+from netlet.cli.sources import Source, read_source
+from netlet.data.output import check_output
+from netlet.errors import NetletError
+from netlet.features.cells import parse_cells
+from netlet.features.columns import read_column
+from netlet.system import replacing
+
+
+@dataclass
+class Training:
+    """A command's data and choices, checked before PyTorch is loaded, so that a slip is reported at once."""
+
+    source: Source
+    problem: Problem
+    out: Path
+    X: Any
+    y: pl.Series | pl.DataFrame
+    test: tuple[Any, pl.Series | pl.DataFrame] | None
+    drop: list[str]
+    types: dict[str, str]
+    roles: dict[str, str | None]  # the columns for `fit`: sample_weight, groups and time
+
+    @classmethod
+    def prepare(cls, data: Path, problem: Problem, files: Files, out: Path) -> "Training":
+        report = report_path(out)
+        if report.name.lower() == out.name.lower():
+            raise NetletError(f"{out} would be both the model and its report. End the name with .netlet.")
+        source = read_source(data, files, "train")
+        tested = read_source(problem.test, files, "evaluate") if problem.test else None
+        for path in (out, report):
+            check_output(path, [*source.files, *(tested.files if tested else [])])
+
+        X, y = source.split(problem.target)
+        targets = y.columns if isinstance(y, pl.DataFrame) else [y.name]
+
+        def feature(name: str, option: str) -> str:
+            if (column := source.column(name, option)) in targets:
+                raise NetletError(f"{column!r} is the target, so it cannot be given to {option} too.")
+            return column
+
+        types = {source.column(name, "--type"): kind for name, kind in pairs(problem.types, "--type").items()}
+        options = {"sample_weight": "weight", "groups": "group", "time": "time"}
+        roles = {
+            role: name and feature(name, f"--{option}")
+            for role, option in options.items()
+            for name in [getattr(problem, option)]
+        }
+        drop = [feature(name, "--drop") for name in source.columns(problem.drop, "--drop")]
+        if isinstance(y, pl.Series) and y.name in types:
+            y = _typed_target(y, types.pop(y.name), problem)
+        test = tested.split(targets) if tested else None
+        return cls(source, problem, out, X, y, test, drop, types, roles)
+
+    def estimator(self, **parameters: Any) -> Any:
+        from netlet.models.estimators import Classifier, Regressor
+        from netlet.models.targets import choose_task
+
+        task = self.problem.task or ("classification" if self.source.labels is not None else None)
+        if task is None:
+            task, reason = choose_task(self.y, self.X)
+            note(f"The task is {task}, because {reason}. --task changes it.")
+        return (Classifier if task == "classification" else Regressor)(
+            drop=self.drop,
+            types=self.types,
+            class_weight=self.problem.class_weights(),
+            random_state=self.problem.seed,
+            **parameters,
+        )
+
+    def fit(self, model: Any) -> Any:
+        with progress_bar("Training") as progress:
+            return model.fit(self.X, self.y, **self.roles, progress=progress)
+
+    def finish(self, model: Any, arguments: list[str], as_json: bool) -> None:
+        """Save the model and its report, and print the result. `arguments` would repeat the run."""
+        with writing(self.out):
+            model.save(self.out)
+        tested = None
+        try:
+            if self.test:
+                tested = model.evaluate(*self.test, self._test_weight())
+        except NetletError as error:
+            raise NetletError(f"{self.out} is saved, but --test {self.problem.test} failed: {error}") from error
+        finally:
+            self._write_report(model, arguments, tested.scores.metrics if tested else None)
+        if as_json:
+            written = {"model": str(self.out), "report": str(report_path(self.out))}
+            print_json(summary.training_result(model, tested) | written)
+        else:
+            summary.show_training(model, tested)
+            say(f"\nWrote the model {self.out} and its report {report_path(self.out)}.")
+
+    def _test_weight(self) -> str | None:
+        weight = self.roles["sample_weight"]
+        return weight if weight and self.test and weight in self.test[0].columns else None
+
+    def _write_report(self, model: Any, arguments: list[str], test_metrics: dict[str, float] | None) -> None:
+        from netlet.report.document import report_html
+
+        command = shlex.join(["netlet", *arguments])
+        page = report_html(model, title=self.source.path.name, command=command, test_metrics=test_metrics)
+        with writing(report_path(self.out)), replacing(report_path(self.out)) as scratch:
+            scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def report_path(model: Path) -> Path:
+    return model.parent / f"{model.stem}.html"
+
+
+def _typed_target(y: pl.Series, kind: str, problem: Problem) -> pl.Series:
+    """--type on the target chooses the task, and may settle a decimal mark."""
+    reading = read_column(y, kind)
+    if reading.kind not in ("number", "category"):
+        raise NetletError(f"The target {y.name!r} must be a number or a category, not {kind!r}.")
+    problem.task = problem.task or ("regression" if reading.kind == "number" else "classification")
+    return pl.Series(y.name, parse_cells(y.to_frame(), [reading]).numbers[y.name]) if ":" in kind else y
