@@ -82,6 +82,7 @@ def bars(
         "orientation": "h",
         "x": _values(lengths),
         "y": list(range(len(names))),
+        "width": min(0.75, len(names) / 9),
         "marker": {"color": [ORANGE if length < 0 else BLUE for length in lengths]},
         "hovertext": [f"{_text(name)}: {number(length)}" for name, length in zip(names, lengths, strict=True)],
         "hoverinfo": "text",
@@ -91,8 +92,10 @@ def bars(
 
 
 def histogram(title: str, values: np.ndarray, *, x: str, caption: str = "") -> Chart:
-    """Counts in 40 bins. The outer bins take the far tails, so that one wild value cannot flatten the rest."""
-    counts, edges = np.histogram(np.clip(values, *np.quantile(values, [0.002, 0.998])), bins=40)
+    """Counts in up to 40 bins. The outer bins take the far tails, so that one wild value cannot flatten the rest."""
+    counts, edges = np.histogram(
+        np.clip(values, *np.quantile(values, [0.002, 0.998])), bins=min(40, int(len(values) ** 0.5) + 4)
+    )
     trace = {"type": "bar", "x": _values((edges[:-1] + edges[1:]) / 2), "y": counts.tolist(), "hoverinfo": "x+y"}
     return Chart(
         title,
@@ -141,6 +144,11 @@ def confusion(truth: ArrayLike, predicted: ArrayLike, names: Sequence[Any]) -> C
     return Chart("Confusion matrix", [trace], layout, caption=caption, wide=len(rows) > 12)
 
 
+def class_colour(index: int, count: int) -> str | None:
+    """The same colour for a class in every chart, where there are enough colours to go round."""
+    return COLOURS[index] if count <= len(COLOURS) else None
+
+
 def commonest(classes: np.ndarray, count: int, most: int) -> np.ndarray:
     """The `most` commonest of `count` numbered classes, in their own order."""
     return np.sort(np.argsort(-np.bincount(classes, minlength=count), kind="stable")[:most])
@@ -167,7 +175,8 @@ def boundary(
             | {"contours": {"type": "constraint", "operation": "<", "value": 0}, "fillcolor": colour + "26"}
             | {"line": {"color": colour, "width": 1}, "hoverinfo": "skip", "showlegend": False}
         )
-        marks.append(dots(*points[classes == index].T, str(names[index]), colour=colour))
+        marks.append(dots(points[classes == index, 0], points[classes == index, 1], str(names[index]), colour=colour))
+        marks[-1]["marker"] |= {"size": 5 if len(points) > 300 else 7, "opacity": 0.75}
     layout = {
         "xaxis": _axis(x) | {"range": [across[0], across[-1]]},
         "yaxis": _axis(y) | {"range": [up[0], up[-1]]},
@@ -186,7 +195,7 @@ def surface(
     across, up, grid = _grid(points, 40)
     sheet = {"x": _values(across), "y": _values(up), "z": _values(np.asarray(function(grid)).reshape(len(up), -1))}
     cloud = {"x": _values(points[:, 0]), "y": _values(points[:, 1]), "z": _values(heights)}
-    traces = [
+    traces: list[Trace] = [
         sheet | {"type": "surface", "colorscale": _BLUES, "opacity": 0.8, "showscale": False, "hoverinfo": "x+y+z"},
         cloud | {"type": "scatter3d", "mode": "markers", "marker": {"size": 3, "color": ORANGE}, "hoverinfo": "x+y+z"},
     ]
@@ -227,6 +236,7 @@ def _ticks(title: str, names: Sequence[Any], *, downward: bool = False) -> dict[
         "range": ends[::-1] if downward else ends,
         "showgrid": False,
         "showline": False,
+        "ticks": "",
     }
 
 

@@ -1,5 +1,6 @@
 """How a classifier did, class by class."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,20 +21,22 @@ _MOST_RANKED = 20_000
 def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
     names = [str(name) for name in model.classes_]
     answers = held.predicted.argmax(1)
+    curves = [*_rankings(held, names), _calibration(held, answers, names)]
     return [
         charts.confusion(held.truth, answers, names),
         per_class(held.truth, answers, names),
-        *_rankings(held, names),
-        _calibration(held, answers, names),
+        *(replace(chart, narrow=True) for chart in curves),
     ]
 
 
 def per_class(truth: np.ndarray, answers: np.ndarray, names: list[str]) -> Table:
-    real, said, right = (np.bincount(rows, minlength=len(names)) for rows in (truth, answers, truth[truth == answers]))
+    real, said, right = (
+        np.bincount(rows, minlength=len(names)).tolist() for rows in (truth, answers, truth[truth == answers])
+    )
     rows = [
         [
             names[i],
-            int(real[i]),
+            real[i],
             _share(right[i], said[i]),
             _share(right[i], real[i]),
             _share(2 * right[i], said[i] + real[i]),
@@ -57,10 +60,11 @@ def _rankings(held: HeldOut, names: list[str]) -> list[Chart]:
     for index in [1] if len(names) == 2 else charts.commonest(truth, len(names), _MOST_CURVES):
         member, chance = truth == index, held.predicted[rows, index]
         if member.any() and not member.all():
+            colour = charts.BLUE if len(names) == 2 else charts.class_colour(index, len(names))
             false_alarms, found, _ = roc_curve(member, chance)
             precision, recall, _ = precision_recall_curve(member, chance, drop_intermediate=True)
-            operating.append(charts.line(false_alarms, found, names[index], most=300))
-            precise.append(charts.line(recall[:-1], precision[:-1], names[index], most=300))
+            operating.append(charts.line(false_alarms, found, names[index], colour=colour, most=300))
+            precise.append(charts.line(recall[:-1], precision[:-1], names[index], colour=colour, most=300))
     if not operating:
         return []
     which = f" For the {_MOST_CURVES} commonest classes." if len(names) > _MOST_CURVES else ""
@@ -69,7 +73,7 @@ def _rankings(held: HeldOut, names: list[str]) -> list[Chart]:
             "ROC",
             *operating,
             charts.line([0, 1], [0, 1], colour=charts.GREY, dashed=True),
-            x="share of the other rows wrongly flagged",
+            x="share of others wrongly flagged",
             y="share of the class found",
             caption=f"Nearer the top left is better. The dashed line is chance.{which}",
         ),
@@ -85,7 +89,7 @@ def _rankings(held: HeldOut, names: list[str]) -> list[Chart]:
 
 def _calibration(held: HeldOut, answers: np.ndarray, names: list[str]) -> Chart:
     if len(names) == 2:
-        chance, happened, event = held.predicted[:, 1], held.truth == 1, names[1]
+        chance, happened, event = held.predicted[:, 1], held.truth == 1, f"“{names[1]}”"
     else:
         chance, happened, event = held.predicted.max(1), held.truth == answers, "its answer"
     # Bins of equal width, each with enough rows for its share to mean something.

@@ -1,5 +1,6 @@
 """A table's columns: how each was read, and how much each matters."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from netlet.report import charts
@@ -27,8 +28,9 @@ def importance(model: "Estimator") -> list[Block]:
         if len(top) < len(names):
             caption += f" The top {len(top)} of {len(names):,}."
         shares = [100 * model.importances_.get(name, 0) for name in top]
-        shown.append(charts.bars("Column importance", top, shares, x="share of the total, %", caption=caption))
-    if coefficients := getattr(model, "coefficients_", None):
+        chart = charts.bars("Column importance", top, shares, x="share of the total, %", caption=caption)
+        shown.append(replace(chart, narrow=True))
+    if coefficients := model.coefficients_:
         outputs = list(coefficients)[:_MOST_OUTPUTS]
         terms = list(coefficients[outputs[0]])
         rows = [[term, *(coefficients[output].get(term) for output in outputs)] for term in terms[:_MOST_LISTED]]

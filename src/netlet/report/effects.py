@@ -1,16 +1,19 @@
 """What the predictions do as the inputs change: the whole function of one or two numbers, or a column at a time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from netlet.evaluation.results import HeldOut
+from netlet.features.categories import MISSING
 from netlet.features.cells import Cells, parse_cells
 from netlet.report import charts
 from netlet.report.columns import by_importance
 from netlet.report.page import Block, Chart
+from netlet.report.wording import shorten
 
 if TYPE_CHECKING:
     from netlet.models.estimators import Estimator
@@ -36,8 +39,9 @@ def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
 
 
 def _outputs(model: "Estimator", rows: pl.DataFrame) -> np.ndarray:
-    outputs = model.predict_proba(rows) if model.task_ == "classification" else model.predict(rows)
-    return np.asarray(outputs, float).reshape(len(rows), -1)
+    """Probabilities or numbers. The rows are made up, so what the model notices in them is of no interest."""
+    outputs, _ = model.fitted_.predict(rows, 1)
+    return outputs
 
 
 def _whole_function(model: "Estimator", sample: pl.DataFrame, cells: Cells, truth: np.ndarray) -> list[Block]:
@@ -73,7 +77,7 @@ def _one_at_a_time(model: "Estimator", sample: pl.DataFrame, cells: Cells, names
     stops = {name: found for name in names if len((found := _stops(cells, name))[0]) > 1}
     if not stops:
         return []
-    background = np.arange(len(sample))[charts.spread(len(sample), _BACKGROUND)]
+    background = charts.spread(len(sample), _BACKGROUND)
     trials = [
         sample[np.tile(background, len(rows))].with_columns(sample[name].gather(rows.repeat(len(background))))
         for name, (rows, _) in stops.items()
@@ -81,17 +85,16 @@ def _one_at_a_time(model: "Estimator", sample: pl.DataFrame, cells: Cells, names
     outputs = _outputs(model, pl.concat(trials))
     means = outputs.reshape(-1, len(background), outputs.shape[1]).mean(axis=1)
     parts = np.split(means, np.cumsum([len(rows) for rows, _ in stops.values()])[:-1])
-    return [_effect(model, name, stops[name][1], part) for name, part in zip(stops, parts, strict=True)]
+    return [_effect(model, name, stops[name][1], part, means) for name, part in zip(stops, parts, strict=True)]
 
 
 def _stops(cells: Cells, name: str) -> tuple[np.ndarray, Any]:
     """Rows of the sample that cover a column's range, and their values in it."""
     if name in cells.categories:
         column = cells.categories[name]
-        rows = np.flatnonzero(column.codes >= 0)
-        codes, first, counts = np.unique(column.codes[rows], return_index=True, return_counts=True)
+        codes, first, counts = np.unique(column.codes, return_index=True, return_counts=True)
         common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        return rows[first[common]], [column.levels[code] for code in codes[common]]
+        return first[common], ["(blank)" if code == MISSING else column.levels[code] for code in codes[common]]
     values = (cells.numbers | cells.dates)[name]
     rows = np.argsort(values)[: np.isfinite(values).sum()]
     tail = len(rows) // 100
@@ -101,22 +104,28 @@ def _stops(cells: Cells, name: str) -> tuple[np.ndarray, Any]:
     return rows, values[rows].astype("datetime64[s]") if name in cells.dates else values[rows]
 
 
-def _effect(model: "Estimator", name: str, values: Any, means: np.ndarray) -> Chart:
+def _effect(model: "Estimator", name: str, values: Any, means: np.ndarray, everything: np.ndarray) -> Chart:
+    """`everything` holds all the columns' effects. They share one scale, so that a small effect looks small."""
+    target = shorten(model.target_names_[0], 16)
     if model.task_ == "classification":
         labels = [str(label) for label in model.classes_]
         outputs = [1] if len(labels) == 2 else np.argsort(-np.ptp(means, axis=0))[:_MOST_CURVES].tolist()
-        quantity = f"probability of {labels[outputs[0]]}"
+        quantity = f"chance of {target} = {shorten(labels[outputs[0]], 16)}"
     else:
-        outputs, quantity = [0], f"predicted {model.target_names_[0]}"
-    title, caption = f"The effect of {name}", "The average prediction if every row had this value."
+        outputs, quantity = [0], f"predicted {target}"
+    first = means[:, outputs[0]]
     if isinstance(values, list):
-        order = np.argsort(-means[:, outputs[0]])
-        return charts.bars(title, [values[i] for i in order], means[order, outputs[0]], x=quantity, caption=caption)
-    if len(outputs) == 1:
-        return charts.plot(
-            title, charts.dots(values, means[:, outputs[0]], joined=True), x=name, y=quantity, caption=caption
+        order = np.argsort(-first)
+        chart = charts.bars("", [values[i] for i in order], first[order], x=quantity)
+    elif len(outputs) == 1:
+        chart = charts.plot("", charts.dots(values, first, joined=True), x=name, y=quantity)
+        low, high = float(everything[:, outputs[0]].min()), float(everything[:, outputs[0]].max())
+        chart.layout["yaxis"]["autorangeoptions"] = {"include": [low, high]}
+    else:
+        lines = (
+            charts.line(values, means[:, i], labels[i], colour=charts.class_colour(i, len(labels)))
+            for i in sorted(outputs)
         )
-    # A class keeps its colour from chart to chart.
-    palette = charts.COLOURS if len(labels) <= len(charts.COLOURS) else None
-    lines = (charts.line(values, means[:, i], labels[i], colour=palette and palette[i]) for i in sorted(outputs))
-    return charts.plot(title, *lines, x=name, y="probability", caption=caption)
+        chart = charts.plot("", *lines, x=name, y="probability")
+    caption = "The average prediction if every row had this value."
+    return replace(chart, title=f"The effect of {shorten(name, 60)}", caption=caption, narrow=True)

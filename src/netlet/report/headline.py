@@ -18,7 +18,7 @@ _MEANINGS = {
     "mae": "The average size of an error",
     "r2": "1 is perfect, 0 is guessing the average",
 }
-_GRAVE = {"leak": "Suspected leak", "baseline": "No better than guessing", "time_order": "Rows in time order"}
+_GRAVE = {"leak": "Suspected leak", "baseline": "No better than a baseline", "time_order": "Rows in time order"}
 _MOST_FINDINGS = 30
 
 
@@ -30,11 +30,11 @@ def verdict(model: "Estimator") -> str:
     """The result in a sentence or two, for someone who knows no metric."""
     scores = model.scores_
     key = _main_metric(model)
-    if scores is None or key not in scores.metrics:
+    if key not in scores.metrics:
         return "There were too few rows to hold some out, so the model has no score."
     value = metric_value(key, scores.metrics[key])
     result = f"is right {value} of the time" if key == "accuracy" else f"is typically off by {value}"
-    text = f"On {scores.rows:,} rows that it had not learned from, the model {result}."
+    text = f"Tested on {scores.rows:,} rows held out from training, the model {result}."
     if "constant" in scores.baselines:
         text += f" {_guess(key)} gives {metric_value(key, scores.baselines['constant'][key])}."
     if scores.without_leaks:
@@ -53,7 +53,7 @@ def blocks(model: "Estimator", test_metrics: Metrics | None) -> list[Block]:
         notices.append(("", f"And {len(findings) - _MOST_FINDINGS:,} more.", False))
     about = Notices("What to know about the data", notices or [("", "The checks found nothing wrong.", False)])
     scores = model.scores_
-    if scores is None or not scores.metrics:
+    if not scores.metrics:
         return [about]
     return [_figures(scores, test_metrics or {}), _ranking(model, scores), about]
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from netlet.evaluation.results import HeldOut
+from netlet.features.categories import canonical
 from netlet.report.columns import by_importance
 from netlet.report.page import Block, Table
 
@@ -44,7 +45,7 @@ def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
     names = by_importance(model)[:_MOST_COLUMNS]
     outcomes = [outcome(model, held, place) for place in places]
     rows = [
-        [int(held.rows[held.sampled[place]]) + 1, *answer.values(), *cells]
+        [int(held.rows[held.sampled[place]]) + 1, *answer.values(), *map(canonical, cells)]
         for place, answer, cells in zip(places, outcomes, held.sample[places].select(names).rows(), strict=True)
     ]
     caption = "Check these rows: a confident mistake is often a wrong label. Row 1 is the first row of data."

@@ -19,8 +19,8 @@ _MOST_MOMENTS = 600
 def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
     names = model.target_names_
     shown: list[Block] = []
-    if len(names) > 1 and model.scores_:
-        metrics = model.scores_.metrics
+    if len(names) > 1:
+        metrics = model.metrics_
         rows = [[name, *(metrics.get(f"{key}[{name}]") for key in ("rmse", "mae", "r2"))] for name in names]
         caption = "The figures at the top are the means of these."
         shown.append(
@@ -87,20 +87,21 @@ def _forecast(
     width = -(-len(moments) // _MOST_MOMENTS)
     moments, places = moments[::width], places // width
     counts = np.bincount(places)
-    averaged = counts.max() > 1
-    # The mean of many rows is far surer than one row, so a row's interval would mislead.
-    band = (
-        [charts.band(moments, *(end[np.argsort(time)] for end in bounds), "90% interval")]
-        if bounds and not averaged
-        else []
-    )
-    return charts.plot(
-        "Forecast against truth",
-        *band,
-        charts.line(moments, np.bincount(places, truth) / counts, "truth", colour=charts.GREY),
-        charts.line(moments, np.bincount(places, predicted) / counts, "forecast", colour=charts.BLUE),
-        y=name,
-        caption="Each forecast was learned from earlier rows only."
-        + (f" A point is the mean of about {counts.mean():,.0f} rows." if averaged else ""),
-        wide=True,
-    )
+    # Folds may leave long stretches unscored, and a line drawn across one would be made up.
+    steps = np.diff(moments).astype(float)
+    gaps = np.flatnonzero(steps > max(10 * np.median(steps), steps.sum() / 50)) + 1 if len(steps) else np.zeros(0, int)
+
+    def line(values: np.ndarray, label: str, colour: str) -> charts.Trace:
+        means = np.insert(np.bincount(places, values) / counts, gaps, np.nan)
+        draw = charts.line if len(moments) > 10 else charts.dots
+        return draw(np.insert(moments, gaps, moments[gaps]), means, label, colour=colour)
+
+    traces = [line(truth, "truth", charts.GREY), line(predicted, "forecast", charts.BLUE)]
+    caption = "Each forecast was learned from earlier rows only."
+    if counts.max() > 1:  # the mean of many rows is far surer than one row, so a row's interval would mislead
+        caption += f" A point is the mean of up to {counts.max():,} rows."
+    elif bounds:
+        lower, upper = (end[np.argsort(time)] for end in bounds)
+        for run in np.split(np.arange(len(moments)), gaps):
+            traces.insert(0, charts.band(moments[run], lower[run], upper[run], "" if run[0] else "90% interval"))
+    return charts.plot("Forecast against truth", *traces, y=name, caption=caption, wide=True)

@@ -30,6 +30,7 @@ class Chart(Block):
 
     traces: list[dict[str, Any]]
     layout: dict[str, Any]
+    narrow: bool = False  # three to a row
 
 
 @dataclass

@@ -13,16 +13,13 @@ _MOST_CURVES = 5
 
 
 def blocks(model: "Estimator", command: str) -> list[Block]:
-    caption = f"Trained on {model.n_rows_:,} rows in {model.seconds_:.1f} s, on the {model.engine_} engine."
-    if model.scores_:
-        caption += f" Scored by {model.scores_.method}."
-    shown: list[Block] = [
-        Code("To repeat this run", command or f"netlet.{model!r}.fit(X, y)", caption=caption, wide=True)
-    ]
+    engine = "" if model.engine_ == "solver" else f", on the {model.engine_} engine"
+    caption = f"Trained on {model.n_rows_:,} rows in {model.seconds_:.1f} s{engine}. Scored by {model.scores_.method}."
+    command = command or f"netlet.{model!r}  # then call fit with the same arguments"
+    shown: list[Block] = [Code("To repeat this run", command, caption=caption, wide=True)]
     if model.held_out_ and model.held_out_.curves:
-        shown.append(
-            _learning(model.held_out_.curves, "log loss" if model.task_ == "classification" else "scaled squared error")
-        )
+        loss = "log loss" if model.task_ == "classification" else "scaled squared error"
+        shown.append(_learning(model.held_out_.curves, loss))
     return shown
 
 

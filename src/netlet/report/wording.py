@@ -34,5 +34,5 @@ def metric_name(key: str) -> str:
 
 def metric_value(key: str, value: float) -> str:
     if "accuracy" in key or "coverage" in key:
-        return f"{value:.1%}" if value < 0.98 or value == 1 else f"{value:.2%}"
+        return f"{value:.1%}" if value < 0.99 or value == 1 else f"{value:.2%}"
     return number(value)

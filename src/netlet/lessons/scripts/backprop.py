@@ -76,7 +76,7 @@ def run(lesson: Lesson) -> None:
         with torch.no_grad():
             for weight in net.parameters():
                 assert weight.grad is not None
-                weight -= 1e-3 * weight.grad
+                weight.sub_(1e-3 * weight.grad)
         manual.append(mean_squares.item())
 
     # 4: an optimizer updates them, and netlet.fit runs the loop.
