@@ -49,14 +49,14 @@ def test_gradient_descent(run):
     assert figures["scaled_intercept"] == pytest.approx(figures["least_squares_intercept"])
 
 
-@pytest.mark.parametrize("header", ["", "\ufeffx,y\r\n"])
+@pytest.mark.parametrize("header", ["", "\ufeffx;y\r\n"])
 def test_gradient_descent_on_points_so_large_that_it_diverges(run, tmp_path, header):
-    (tmp_path / "data.csv").write_text(header + "".join(f"{x},{3 * x + 7}\n" for x in range(1000, 1020)), "utf-8")
+    (tmp_path / "data.csv").write_text(header + "".join(f"{x};{3 * x + 7},0\n" for x in range(1000, 1020)), "utf-8")
     figures = run("gradient-descent")
     assert (figures["scaled_slope"], figures["scaled_intercept"]) == pytest.approx((3, 7))
 
 
-@pytest.mark.parametrize("content", ["x,y\n", "1,2,3\n" * 9, "1,2\n3\n", "a,b\n" * 9])
+@pytest.mark.parametrize("content", ["x,y\n", "1,2,3\n" * 9, "1,2\n3,4\n", "a,b\n" * 9])
 def test_gradient_descent_refuses_other_files(run, tmp_path, content):
     (tmp_path / "data.csv").write_text(content)
     with pytest.raises(NetletError, match="two columns of numbers"):
@@ -108,7 +108,7 @@ def test_titanic(run, tmp_path, random):
 
 def test_a_table_without_the_columns_is_refused(run, tmp_path):
     (tmp_path / "titanic3.csv").write_text("a,b\n1,2\n")
-    with pytest.raises(NetletError, match=r"titanic3\.csv is not the table.*survived"):
+    with pytest.raises(NetletError, match=r"titanic3\.csv: there is no column .survived"):
         run("titanic")
 
 

@@ -173,7 +173,8 @@ def test_hostile_names_stay_text_in_a_browser(visit, width):
     seen = visit(report_html(linear(netlet.Classifier).fit(X, y), title=HOSTILE[1], command=HOSTILE[0]), width)
     seen.check()
     page = seen.page
-    assert page.locator("h1").inner_text() == HOSTILE[1]
+    assert page.locator("h1").inner_text() == f"Predicting {HOSTILE[0]}"
+    assert HOSTILE[1] in page.title()
     assert set(page.locator("[aria-label=ROC] .legendtext").all_text_contents()) == set(HOSTILE)
     assert set(page.locator("[aria-label='Column importance'] .ytick").all_text_contents()) == set(HOSTILE[1:])
 

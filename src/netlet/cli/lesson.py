@@ -1,7 +1,6 @@
 """`netlet lesson`: list the lessons, print one's script, or run it."""
 
 import difflib
-import json
 import sys
 from contextlib import redirect_stdout
 from importlib import import_module
@@ -13,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from netlet import lessons
+from netlet.cli.console import print_json
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ def lesson(
     with redirect_stdout(sys.stderr):  # what a script prints is its progress
         done = teach(script.run, engine=engine, data=data, out=out)
     if as_json:
-        result = {"lesson": name, "metrics": done.finite_metrics, "engine": done.engine_used, "seconds": done.seconds}
-        print(json.dumps(result | {"files": [str(path) for path in done.written]}))
+        result = {"lesson": name, "metrics": done.metrics, "engine": done.engine_used, "seconds": done.seconds}
+        print_json(result | {"files": [str(path) for path in done.written]})
     else:
         _summarise(done)
 
@@ -56,7 +56,7 @@ def lesson(
 def _list(as_json: bool) -> None:
     headlines = {name: lessons.headline(name) for name in lessons.NAMES}
     if as_json:
-        print(json.dumps({"lessons": headlines}))
+        print_json({"lessons": headlines})
         return
     table = Table("Lesson", "About", box=None, caption="Run one with: netlet lesson NAME", caption_justify="left")
     table.columns[0].no_wrap = True

@@ -1,27 +1,18 @@
 """What a lesson's script is handed: its options, its data, and a place for its figures and pictures."""
 
 import inspect
-import io
-import math
 import time
-import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, SupportsFloat
 
-import polars as pl
-
 from netlet.data.downloads import DATA_SETS, fetch
-from netlet.data.idx import read_idx
-from netlet.errors import NetletError
 from netlet.report.page import Block, Code, Figures, Page, Section
 from netlet.report.wording import metric_name, metric_value
 from netlet.system import replacing
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from netlet.training.fitting import History
 
 
@@ -44,17 +35,6 @@ class Lesson:
             self.credits.append(credit)
         return fetch(data_set, self.data)
 
-    def pictures(self, data_set: str) -> list["Tensor"]:
-        """Training pictures (n, 28, 28) of bytes and their labels, then the test pictures and theirs."""
-        import torch
-
-        paths = self.files(data_set)
-        arrays = [torch.from_numpy(read_idx(path)) for path in paths]
-        for path, pixels, labels in zip(paths[::2], arrays[::2], arrays[1::2], strict=True):
-            if labels.ndim != 1 or pixels.shape != (len(labels), 28, 28):
-                raise NetletError(f"{path} must hold a 28 x 28 picture for each label, not {tuple(pixels.shape)}.")
-        return [array.long() if array.ndim == 1 else array for array in arrays]
-
     def record(self, history: "History | None" = None, /, **metrics: SupportsFloat) -> None:
         """Keep figures to print. Plain names such as `accuracy` and `rmse` are for rows that training never saw."""
         self.metrics |= {name: float(value) for name, value in metrics.items()}
@@ -68,23 +48,6 @@ class Lesson:
         with replacing(self.out / name) as scratch:
             scratch.write_text(text, "utf-8")
         self.written.append(self.out / name)
-
-    @property
-    def finite_metrics(self) -> dict[str, float | None]:
-        return {name: value if math.isfinite(value) else None for name, value in self.metrics.items()}
-
-
-def read_csv(path: Path, columns: Sequence[str], member: str = "") -> pl.DataFrame:
-    """Some columns of a CSV file, which may be the `member` of a zip archive."""
-    try:
-        packed = path.suffix == ".zip"
-        content = zipfile.Path(path, member or path.stem).read_bytes() if packed else path.read_bytes()
-        table = pl.read_csv(io.BytesIO(content), columns=columns, infer_schema_length=None, null_values="NA")
-    except (OSError, KeyError, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
-        raise NetletError(f"{path} is not the table that this lesson needs: {str(error).splitlines()[0]}") from error
-    if table.is_empty():
-        raise NetletError(f"{path} has no rows.")
-    return table
 
 
 def teach(

@@ -237,6 +237,7 @@ def _ticks(title: str, names: Sequence[Any], *, downward: bool = False) -> dict[
         "showgrid": False,
         "showline": False,
         "ticks": "",
+        "ticklabeloverflow": "allow",
     }
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def report_html(model: "Estimator", *, title: str = "", command: str = "", test_metrics: Metrics | None = None) -> str:
-    """One page that needs no network. `command` repeats the run; it defaults to the Python that makes the model."""
+    """One page that needs no network. `title` names the data, and `command` is the line that repeats the run."""
     held = model.held_out_
     introduction = [headline.verdict(model)]
     sections = [Section("", headline.blocks(model, test_metrics))]
@@ -29,7 +29,9 @@ def report_html(model: "Estimator", *, title: str = "", command: str = "", test_
     causes = columns.importance(model) + (effects.blocks(model, held) if held else [])
     sections.append(Section("What drives the predictions", causes))
     sections.append(Section("How it was made", training.blocks(model, command) + columns.readings(model)))
-    return Page("netlet report", title or headline.title(model), introduction, sections, notes).html()
+    return Page(
+        f"netlet report · {title}" if title else "netlet report", headline.title(model), introduction, sections, notes
+    ).html()
 
 
 def notebook_html(model: "Estimator") -> str:

@@ -15,7 +15,8 @@ import torch
 from torch import nn
 
 import netlet
-from netlet.lessons.lesson import Lesson, read_csv, teach
+from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_csv
 from netlet.report import charts
 
 STEPS = 100_000
@@ -56,7 +57,7 @@ def from_row_number(lesson: Lesson, table: pl.DataFrame) -> None:
 
 def from_features(lesson: Lesson, table: pl.DataFrame) -> None:
     # Some hours have no row, so last week's count is found by its time, not 168 rows back.
-    table = table.with_columns(time=pl.col("dteday").str.to_datetime() + pl.duration(hours="hr"))
+    table = table.with_columns(time=pl.col("dteday").str.to_datetime() + pl.duration(hours=pl.col("hr").cast(int)))
     week_later = table.select(pl.col("time") + timedelta(weeks=1), last_week="cnt")
     table = table.join_asof(week_later, on="time")
     held_out = pl.col("time") > pl.col("time").max() - timedelta(days=21)
@@ -104,7 +105,7 @@ def from_features(lesson: Lesson, table: pl.DataFrame) -> None:
 
 def run(lesson: Lesson) -> None:
     torch.manual_seed(0)
-    table = read_csv(lesson.files("bikes")[0], ["dteday", "cnt", *CATEGORIES, *NUMBERS, *FLAGS], member="hour.csv")
+    table = read_csv(lesson.files("bikes")[0], ["cnt", *CATEGORIES, *NUMBERS, *FLAGS], ["dteday"], member="hour.csv")
     from_row_number(lesson, table)
     from_features(lesson, table)
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 import netlet
 from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_pictures
 from netlet.report import charts, galleries
 
 EPOCHS = 20
@@ -31,7 +32,7 @@ class SoftmaxRegression(nn.Module):
 
 def run(lesson: Lesson) -> None:
     torch.manual_seed(0)
-    x, y, test_x, test_y = lesson.pictures("fashion")
+    x, y, test_x, test_y = read_pictures(lesson.files("fashion"))
 
     net = SoftmaxRegression(x)
     history = netlet.fit(

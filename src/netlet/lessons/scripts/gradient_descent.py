@@ -8,12 +8,10 @@ The classic mistake is to compute the new slope and never store it. The intercep
 run looks healthy while the line stays flat.
 """
 
-from pathlib import Path
-
 import numpy as np
 
-from netlet import NetletError
 from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_points
 from netlet.report import charts
 from netlet.report.page import Table
 
@@ -29,19 +27,6 @@ def descend(x: np.ndarray, y: np.ndarray, rate: float) -> tuple[float, float, li
             slope -= rate * 2 * np.mean(error * x)
             intercept -= rate * 2 * np.mean(error)
     return slope, intercept, losses
-
-
-def read_points(path: Path) -> np.ndarray:
-    """Your own points: a CSV file of x and y, or a folder with one called data.csv."""
-    path = path / "data.csv" if path.is_dir() else path
-    try:
-        points = np.genfromtxt(path, delimiter=",", encoding="utf-8-sig", ndmin=2)
-    except (OSError, ValueError) as error:
-        raise NetletError(f"{path} cannot be read as two columns of numbers: {error}") from error
-    points = points[np.isfinite(points).all(axis=1)]  # a header reads as NaN
-    if points.shape[1] != 2 or len(np.unique(points[:, 0])) < 5:
-        raise NetletError(f"{path} must have two columns of numbers with a comma between, and five different x.")
-    return points
 
 
 def run(lesson: Lesson) -> None:

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 import netlet
-from netlet.lessons.lesson import Lesson, read_csv, teach
+from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_csv
 from netlet.report import charts
 from netlet.report.page import Table
 

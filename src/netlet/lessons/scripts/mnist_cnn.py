@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 import netlet
 from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_pictures
 from netlet.report import charts, galleries
 
 EPOCHS = 20
@@ -37,7 +38,7 @@ class ConvNet(nn.Module):
 
 def run(lesson: Lesson) -> None:
     torch.manual_seed(0)
-    x, y, other_x, other_y = lesson.pictures("mnist")
+    x, y, other_x, other_y = read_pictures(lesson.files("mnist"))
     (validation_x, test_x), (validation_y, test_y) = other_x.tensor_split(2), other_y.tensor_split(2)
     net = ConvNet()
     accuracies = []

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 import netlet
 from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_pictures
 from netlet.report import charts
 
 EPOCHS = 10
@@ -34,7 +35,7 @@ class Perceptron(nn.Module):
 
 def run(lesson: Lesson) -> None:
     torch.manual_seed(0)
-    x, y, test_x, test_y = lesson.pictures("mnist")
+    x, y, test_x, test_y = read_pictures(lesson.files("mnist"))
     net = Perceptron()
     accuracies = []
 

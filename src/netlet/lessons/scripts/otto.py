@@ -12,7 +12,8 @@ import torch
 from torch import nn
 
 import netlet
-from netlet.lessons.lesson import Lesson, read_csv, teach
+from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_csv
 from netlet.report import charts
 
 EPOCHS = 33
@@ -23,7 +24,7 @@ CLASSES = [f"Class_{number}" for number in range(1, 10)]
 def run(lesson: Lesson) -> None:
     torch.manual_seed(0)
     train_file, test_file = lesson.files("otto")
-    table, contest = read_csv(train_file, [*FEATURES, "target"]), read_csv(test_file, ["id", *FEATURES])
+    table, contest = read_csv(train_file, FEATURES, ["target"]), read_csv(test_file, FEATURES, ["id"])
     x = table.select(FEATURES).to_torch(dtype=pl.Float32)  # not id: the rows are sorted by class, so it is the answer
     y = torch.tensor([CLASSES.index(label) for label in table["target"]])
     held_out, train = torch.randperm(len(y)).tensor_split([len(y) // 5])

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 import netlet
 from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_lines
 from netlet.report import charts
 from netlet.report.page import Table
 
@@ -46,7 +47,7 @@ def encode(reviews: list[Review], vocabulary: dict[str, int]) -> tuple[Tensor, T
 
 def run(lesson: Lesson) -> None:
     torch.manual_seed(0)
-    files = [path.read_text("utf-8-sig").splitlines() for path in lesson.files("reviews")]
+    files = [read_lines(path) for path in lesson.files("reviews")]
     reviews = [(words, label) for label, lines in enumerate(files) for line in lines if (words := cut(line))]
 
     # Many reviews are repeated. We deal out the distinct texts, so that no test text is also a training text.

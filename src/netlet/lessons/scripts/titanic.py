@@ -15,13 +15,14 @@ import torch
 from torch import Tensor, nn
 
 import netlet
-from netlet.lessons.lesson import Lesson, read_csv, teach
+from netlet.lessons.lesson import Lesson, teach
+from netlet.lessons.reading import read_csv
 from netlet.report import charts
 
 STEPS = 200
 WEIGHT_DECAY = 0.003  # chosen by cross-validation on the training rows
 NUMBERS = ["age", "fare", "sibsp", "parch"]
-CATEGORIES: dict[str, list] = {"sex": ["female", "male"], "embarked": ["C", "Q", "S"], "pclass": [1, 2, 3]}
+CATEGORIES = {"sex": ["female", "male"], "embarked": ["C", "Q", "S"], "pclass": ["1", "2", "3"]}
 
 
 class Mish(nn.Module):
@@ -30,7 +31,7 @@ class Mish(nn.Module):
 
 
 def run(lesson: Lesson) -> None:
-    table = read_csv(lesson.files("titanic")[0], ["survived", *NUMBERS, *CATEGORIES])
+    table = read_csv(lesson.files("titanic")[0], ["survived", *NUMBERS], list(CATEGORIES))
     # 916 of the 1,309 passengers: the rows that np.random.seed(10) and np.random.choice draw.
     train = np.random.RandomState(10).choice(len(table), int(0.7 * len(table)), replace=False)
     test = np.setdiff1d(np.arange(len(table)), train)
@@ -43,7 +44,7 @@ def run(lesson: Lesson) -> None:
         for value in values
     ]
     x = table.select(*numbers, *one_hot).to_torch(dtype=pl.Float32)
-    y = torch.tensor(table["survived"].to_list())
+    y = table["survived"].to_torch().long()
 
     curves, scores = [], []
     for decay in (0.0, WEIGHT_DECAY):
