@@ -15,6 +15,7 @@ from netlet.data.output import check_output
 from netlet.errors import NetletError
 from netlet.features.cells import parse_cells
 from netlet.features.columns import read_column
+from netlet.features.spellings import Spellings
 from netlet.system import replacing
 
 
@@ -60,6 +61,8 @@ class Training:
         drop = [feature(name, "--drop") for name in source.columns(problem.drop, "--drop")]
         if isinstance(y, pl.Series) and y.name in types:
             y = _typed_target(y, types.pop(y.name), problem)
+        if isinstance(y, pl.Series) and (assumed := Spellings(source.rows).first_decimal(y)[1]):
+            note(f"Note: {assumed}")
         test = tested.split(targets) if tested else None
         return cls(source, problem, out, X, y, test, drop, types, roles)
 

@@ -41,7 +41,7 @@ class DelimitedFile:
         rows = [cells for _, cells in records]
         if not any(map(filled, rows)):
             raise NetletError("it is empty.")
-        place = find_header(rows)
+        place = find_header(rows) if header else next(n for n, row in enumerate(rows) if filled(row))
         self.names = self._find_names(rows[place] if header else None, rows[place + header :])
         self._line = records[place + header - 1][0] if place + header else 0
         self._unread = "".join(head[self._line :])
@@ -97,7 +97,7 @@ class DelimitedFile:
 
     def _parse_quickly(self, block: str) -> pl.DataFrame | None:
         separator, body = self._separator, block.rstrip("\r\n")
-        if not body or len(self.names) == 1 or not _is_regular(body, separator):
+        if not body or len(self.names) == 1 or separator == " " or not _is_regular(body, separator):
             return None
         try:
             schema = dict.fromkeys(self.names, pl.String)
@@ -105,8 +105,9 @@ class DelimitedFile:
         except pl.exceptions.PolarsError:
             return None
         if chunk[:, -1].null_count():  # Polars pads short rows without a word
-            inside = pl.all().str.count_matches(separator, literal=True).sum()
-            quoted = sum(chunk.select(inside).row(0)) if '"' in body else 0
+            quoted = (
+                pl.concat(chunk.get_columns()).str.count_matches(separator, literal=True).sum() if '"' in body else 0
+            )
             if body.count(separator) - quoted != chunk.height * (chunk.width - 1):
                 return None
         self._line += block.count("\n")
@@ -124,8 +125,7 @@ class DelimitedFile:
             records = [(number, _split_loosely(line, self._separator)) for number, line in enumerate(lines, 1)]
         rows = list(self._full_rows(records))
         self._line += len(lines)
-        chunk = pl.DataFrame(rows, schema=dict.fromkeys(self.names, pl.String), orient="row")
-        return chunk.select(pl.all().replace("", None))
+        return pl.DataFrame(rows, schema=dict.fromkeys(self.names, pl.String), orient="row")
 
     def _continued(self, lines: list[str]) -> Iterator[str]:
         """The lines, then as many more of the stream as a last quoted cell needs, which are added to them."""
@@ -134,7 +134,7 @@ class DelimitedFile:
             lines.append(line)
             yield line
 
-    def _full_rows(self, records: Iterable[Record]) -> Iterator[list[str]]:
+    def _full_rows(self, records: Iterable[Record]) -> Iterator[list[str | None]]:
         width, lines_before = len(self.names), 0
         for lines_read, cells in records:
             line, lines_before = self._line + lines_before + 1, lines_read
@@ -150,7 +150,7 @@ class DelimitedFile:
                     f"line {line:,} has {len(cells)} cell{'s' * (len(cells) > 1)}, but the table has {width} columns. "
                     f"Look there for a {self._separator!r} too many or too few, or for a quote that is not closed."
                 )
-            yield cells[:width]
+            yield [cell or None for cell in cells[:width]]
 
 
 def _records(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[Record]:
@@ -194,5 +194,15 @@ def _find_separator(head: list[str]) -> str:
         if width > 1 and (fitting[0] == 0 or len(fitting) >= 0.8 * (len(rows) - fitting[0]) >= 0.4 * len(rows)):
             # Decimal commas split every row evenly too, but not the names above them.
             named = all(re.search(r"[^\W\d]", cell) for cell in rows[fitting[0]] if cell.strip())
+            if separator == "," and width == 2 and fitting[0] == 1 and rows[1][0].lstrip("-").isdigit():
+                continue  # one column of such numbers
             scores[separator] = (len(fitting) / (len(rows) - fitting[0]) + named / 10, -fitting[0])
-    return max(scores, key=scores.__getitem__, default=_NO_SEPARATOR)
+    return max(scores, key=scores.__getitem__, default=" " if _aligned_by_spaces(head) else _NO_SEPARATOR)
+
+
+def _aligned_by_spaces(head: list[str]) -> bool:
+    """Whether each line has the same number of words, mostly numbers, as a column of texts would not."""
+    rows = [line.split() for line in head if line.strip()]
+    words = [word for row in rows[1:] for word in row]
+    numbers = sum(bool(re.fullmatch(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", word)) for word in words)
+    return len(set(map(len, rows))) == 1 and len(rows[0]) > 1 and numbers > len(words) / 2

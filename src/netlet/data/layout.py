@@ -44,6 +44,8 @@ def column_names(header: Row | None, width: int) -> list[str]:
     if header is None:
         return [f"column_{place + 1}" for place in range(width)]
     written = [cell.strip() or f"{UNNAMED}{place}" for place, cell in enumerate([*header, *[""] * width][:width])]
+    # Polars would take a name between ^ and $ for a pattern.
+    written = [f"{name} " if name[0] == "^" and name[-1] == "$" else name for name in written]
     taken, copies, names = set(written), dict.fromkeys(written, 0), []
     for name in written:
         unique = name

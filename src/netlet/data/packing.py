@@ -62,16 +62,15 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
         try:
             yield text
         except UnicodeError:
-            raise NetletError(f"it is not valid {encoding} text. Save it as UTF-8, or give --encoding.") from None
+            raise NetletError(
+                f"it is not valid {encoding} text. If it is text, save it as UTF-8 or give --encoding."
+            ) from None
 
 
 def detect_encoding(data: bytes) -> str:
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"]
-    if found is None:
-        raise NetletError("it holds binary data, not text.")
-    return found
+    return chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def _telling_bytes(path: Path) -> bytes:

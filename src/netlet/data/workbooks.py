@@ -30,7 +30,7 @@ def read_workbook(path: Path, sheet: str | None, header: bool) -> pl.DataFrame:
     head = [[cell or "" for cell in row] for row in texts.head(HEAD_ROWS).rows()]
     if not any(map(filled, head)):
         raise NetletError(f"its sheet {name!r} is empty.")
-    place = find_header(head)
+    place = find_header(head) if header else 0
     cells = pl.DataFrame([_exact(*pair) for pair in zip(texts.get_columns(), numbers.get_columns(), strict=True)])
     cells.columns = column_names(head[place] if header else None, texts.width)
     table = next(data_rows([cells[place + header :]], str(path)), cells.clear())
@@ -87,7 +87,7 @@ def _typed(cells: pl.Series) -> pl.Series:
         return cells
     if every_cell(r"^-?(?:0|[1-9]\d{0,14})$"):
         return cells.cast(pl.Int64)
-    if every_cell(rf"{_NUMBER}|^-?\d\.\d+e-\d+$"):
+    if every_cell(rf"{_NUMBER}|^-?\d(?:\.\d+)?e-\d+$"):
         return cells.cast(pl.Float64)
     if every_cell("^(?:true|false)$"):
         return cells == "true"

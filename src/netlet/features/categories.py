@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ UNSEEN = -2
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0")
 _NUMBER = re.compile(r"[-+]?\d{1,15}(?:[.,]\d+)?")
+_PADDED = re.compile(r"0\d+")
 _TRUTH = {"true": "1", "false": "0", "wahr": "1", "falsch": "0", "vrai": "1", "faux": "0"}
 
 
@@ -26,7 +28,7 @@ def canonical(cell: object) -> str:
         return ""
     if isinstance(cell, datetime) and cell.time() == time():
         cell = cell.date()
-    text = str(cell).strip()
+    text = normalize("NFC", str(cell).strip())
     if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
         return text[:-2]
     return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
@@ -61,6 +63,7 @@ class Vocabulary:
 
     def __init__(self, levels: Sequence[str]) -> None:
         self._exact = {level: place for place, level in enumerate(levels)}
+        self._padded = any(map(_PADDED.fullmatch, levels))
         keys = [_loose(level) for level in levels]
         uses = Counter(keys)
         self._loose = {key: place for place, key in enumerate(keys) if uses[key] == 1}
@@ -76,6 +79,8 @@ class Vocabulary:
     def _find(self, level: str) -> int:
         if level in self._exact:
             return self._exact[level]
+        if self._padded and _PADDED.fullmatch(level):  # zeros get lost on the way, but never gained
+            return UNSEEN
         key = _loose(level)
         return self._loose.get(key, MISSING if key in MISSING_MARKS else UNSEEN)
 

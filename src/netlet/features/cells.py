@@ -8,9 +8,9 @@ import polars as pl
 
 from netlet.errors import NetletError
 from netlet.features.categories import MISSING, Categories
-from netlet.features.columns import Reading, match_column, quoted
+from netlet.features.columns import Reading, holds_single_values, match_column, quoted
 from netlet.features.dates import to_dates
-from netlet.features.numbers import to_numbers
+from netlet.features.numbers import to_numbers, without_unit
 from netlet.features.spellings import Spellings
 
 
@@ -34,23 +34,21 @@ def parse_cells(frame: pl.DataFrame, readings: Sequence[Reading]) -> Cells:
     spellings = Spellings(frame)
     for reading, cells in zip(used, _find(frame, used), strict=True):
         name, unreadable = reading.name, 0
-        try:
-            if reading.kind == "number":
-                parsed.numbers[name], unreadable = to_numbers(cells, spellings.decimal(cells, reading.spelling or "."))
-                absent = np.isnan(parsed.numbers[name])
-            elif reading.kind == "date":
-                parsed.dates[name], unreadable = to_dates(cells, spellings.date_order(cells, reading.spelling))
-                absent = np.isnan(parsed.dates[name])
-            elif reading.kind == "category":
-                parsed.categories[name] = Categories.of(cells)
-                absent = parsed.categories[name].codes == MISSING
-            else:
-                parsed.texts[name] = _to_texts(cells)
-                absent = (parsed.texts[name] == "").to_numpy()
-        except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError) as error:
-            raise NetletError(
-                f"Column {name!r} should hold a {reading.kind} a row, but holds {cells.dtype}."
-            ) from error
+        if not holds_single_values(cells):
+            raise NetletError(f"Column {name!r} should hold one {reading.kind} a row, but holds {cells.dtype}.")
+        if reading.kind == "number":
+            cells = without_unit(cells, reading.unit)
+            parsed.numbers[name], unreadable = to_numbers(cells, spellings.decimal(cells, reading.spelling or "."))
+            absent = np.isnan(parsed.numbers[name])
+        elif reading.kind == "date":
+            parsed.dates[name], unreadable = to_dates(cells, spellings.date_order(cells, reading.spelling))
+            absent = np.isnan(parsed.dates[name])
+        elif reading.kind == "category":
+            parsed.categories[name] = Categories.of(cells)
+            absent = parsed.categories[name].codes == MISSING
+        else:
+            parsed.texts[name] = _to_texts(cells)
+            absent = (parsed.texts[name] == "").to_numpy()
         if missing := int(np.count_nonzero(absent)) - unreadable:
             parsed.missing[name] = missing
         if unreadable:

@@ -15,7 +15,7 @@ from netlet.features.categories import canonical
 from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
 from netlet.features.distinct import spread_sample
 from netlet.features.identifiers import named_as_identifier, number_role, text_role
-from netlet.features.numbers import to_number, to_numbers
+from netlet.features.numbers import shared_unit, to_number, to_numbers, without_unit
 from netlet.features.spellings import Spellings
 
 Kind = Literal["number", "category", "date", "text", "ignored"]
@@ -38,6 +38,7 @@ class Reading:
     kind: Kind
     reason: str = ""  # why it is ignored: constant, empty, row counter, identifier, requested or unsupported
     spelling: str = ""  # a number's decimal mark, or the order of a date's parts
+    unit: str = ""  # written after each number
     note: str = ""  # an assumption that the user should hear of
 
 
@@ -77,6 +78,10 @@ def match_column(name: str, columns: Collection[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
+def holds_single_values(cells: pl.Series) -> bool:
+    return not isinstance(cells.dtype, (pl.List, pl.Array, pl.Struct, pl.Binary, pl.Object))
+
+
 def quoted(names: Collection[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, list(names)[:most])) + more
@@ -88,7 +93,7 @@ def _folded(name: str) -> str:
 
 def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifiers: bool) -> Reading:
     name = cells.name
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+    if not holds_single_values(cells):
         return Reading(name, "ignored", "unsupported")
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
@@ -117,9 +122,9 @@ def _read_written(cells: pl.Series, sample: list[str], spellings: Spellings, ide
     filled = [cell for cell in sample if cell.lower() not in MISSING_MARKS]
     if not filled:
         filled = [cell for cell in map(canonical, cells.unique().sort().head(200)) if cell.lower() not in MISSING_MARKS]
-    if sum(to_number(cell, ".") is not None for cell in filled) > len(filled) / 2:
+    if sum(to_number(cell, ".") is not None for cell in filled) > len(filled) / 2 or shared_unit(filled):
         reading = _as_requested(cells, "number", spellings)
-        values, unreadable = to_numbers(cells, reading.spelling)
+        values, unreadable = to_numbers(without_unit(cells, reading.unit), reading.spelling)
         if _are_numbers(values, unreadable) and not _are_codes(cells, filled):
             return _as_numbers(reading, values, identifiers)
     elif filled and sum(map(is_date, filled)) >= _READABLE_SHARE * len(filled):
@@ -157,10 +162,12 @@ def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> Rea
     if requested not in TYPES:
         raise NetletError(f"The type of {cells.name!r} must be one of {', '.join(TYPES)}; got {requested!r}.")
     reading = Reading(cells.name, cast(Kind, requested.partition(":")[0]))
+    if reading.kind == "number" and cells.dtype == pl.String:
+        reading = replace(reading, unit=shared_unit([cell.strip() for cell in spread_sample(cells, 100)]))
     if requested in _SPELLED_TYPES:
         return replace(reading, spelling=_SPELLED_TYPES[requested])
     if requested == "number":
-        mark, note = spellings.first_decimal(cells)
+        mark, note = spellings.first_decimal(without_unit(cells, reading.unit))
         return replace(reading, spelling=mark, note=note)
     if requested == "date":
         return replace(reading, spelling=spellings.date_order(cells, YEAR_FIRST))

@@ -39,6 +39,8 @@ _FILLERS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|(?<=\d)(?
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年]|\.(?=\d+\.))(\d{1,2})(?:[-/.月](\d{1,2})日?|月)?")
 _YEAR_LAST = re.compile(r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d\d)")
 _DIGITS_ONLY = re.compile(r"(\d{4})(?:(\d\d)(\d\d)?)?")
+_SERIAL = re.compile(r"[1-6]\d{4}(?:\.\d+)?")  # a spreadsheet's count of days, left when a cell loses its format
+_SERIAL_OF_1970 = 25_569
 _QUICK_FORMATS = {
     YEAR_FIRST: ("%Y-%m-%d", "%Y/%m/%d"),
     DAY_FIRST: ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"),
@@ -53,6 +55,8 @@ def to_date(cell: str, order: str) -> float | None:
     text, seconds = cell.strip(), 0.0
     if len(text) > 60:
         return None
+    if _SERIAL.fullmatch(text):
+        return round((float(text) - _SERIAL_OF_1970) * 86400)
     if clock := _TIME.search(text):
         text, seconds = text[: clock.start()], _seconds(clock)
     parts = _year_month_day(text, order)
@@ -76,7 +80,7 @@ def to_dates(cells: pl.Series, order: str = YEAR_FIRST) -> tuple[np.ndarray, int
     if cells.dtype in (pl.Date, pl.Datetime):
         return cells.cast(pl.Datetime("us")).cast(pl.Int64).to_numpy() / 1e6, 0
     if cells.dtype != pl.String:
-        cells = (cells.cast(pl.Int64, strict=False) if cells.dtype.is_float() else cells).cast(pl.String)
+        cells = cells.cast(pl.String).str.strip_suffix(".0")
     return complete(_quick_dates(cells, order), cells, lambda cell: to_date(cell, order))
 
 

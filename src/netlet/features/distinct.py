@@ -22,11 +22,11 @@ def distinct_cells(cells: pl.Series) -> tuple[list, np.ndarray]:
 
 
 def spread_sample(cells: pl.Series, size: int = 300) -> list:
-    """Up to about `size` cells that are not null, from all over the column."""
+    """Up to `size` cells that are not null, from all over the column, and always the same ones."""
     if len(cells) <= FEW_ROWS:
         return [cell for cell in cells.to_list() if cell is not None]
     present = cells.drop_nulls()
-    return present.gather_every(len(present) // size | 1).to_list()
+    return (present if len(present) <= size else present.sample(size, with_replacement=True, seed=0)).to_list()
 
 
 def complete(values: np.ndarray, cells: pl.Series, parse: Callable[[str], float | None]) -> tuple[np.ndarray, int]:

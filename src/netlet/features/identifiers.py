@@ -5,20 +5,21 @@ import re
 import numpy as np
 
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
-_IDENTIFIER_NAME = re.compile(
-    r"^(?:id|row|unnamed)\b|\b(?:key|index|idx|no|nr|num|number|serial|phone|ssn)$|(?<!pa)(?<!\bb)(?<!ac)(?<!lu)id$|号$"
-)
+_IDENTIFIER_NAME = re.compile(r"^(?:id|unnamed)\b|\b(?:row|key|index|idx|no|nr|num|number|serial|phone|ssn)$|id$|号$")
+_ORDINARY_WORD = re.compile(r"(?:paid|\baid|\bbid|acid|fluid|liquid|solid|mid|lipid|grid|valid|rapid|oid)$")
 _QUANTITY_NAME = re.compile(r"\b(?:age|year|month|week|day|hour|time|price|size|count|amount)s?\b|年|月|日")
 _HAN_OR_KANA = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]")
 
 
 def named_as_identifier(name: str) -> bool:
     words = _words(name)
-    return bool(_IDENTIFIER_NAME.search(words)) and (words.endswith("id") or not _QUANTITY_NAME.search(words))
+    if not _IDENTIFIER_NAME.search(words) or _ORDINARY_WORD.search(words):
+        return False
+    return words.endswith("id") or not _QUANTITY_NAME.search(words)
 
 
 def number_role(name: str, values: np.ndarray) -> str:
-    """ "row counter", "identifier" or "". Being distinct or sorted is not enough: prices and years are, too."""
+    """Return "row counter", "identifier" or "". To be distinct or sorted is not enough: prices and years are."""
     head = values[:2000]
     head = head[~np.isnan(head)]
     if len(head) < 5 or (head != np.round(head)).any() or len(np.unique(head)) < 0.5 * len(head):
@@ -37,7 +38,7 @@ def number_role(name: str, values: np.ndarray) -> str:
 
 
 def text_role(name: str, sample: list[str], distinct: int, rows: int) -> str:
-    """ "text", "identifier" or "category", for a column of `rows` filled cells that are not numbers or dates."""
+    """Return "text", "identifier" or "category", for a column of `rows` filled cells that are not numbers or dates."""
     words = [word for cell in sample for word in cell[:500].split() if word[0].isalpha()]
     length = (len(words) + sum(len(_HAN_OR_KANA.findall(cell[:500])) for cell in sample) / 2) / len(sample)
     names = length < 7 and sum(word[0].isupper() for word in words) > 0.7 * len(words)

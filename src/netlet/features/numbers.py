@@ -18,6 +18,8 @@ _SPELLINGS = {
 _GROUP_MARKS = {".": re.compile(r"[,\s'’]"), ",": re.compile(r"[.\s'’]")}
 _OTHER = {".": ",", ",": "."}
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?((?:°|[^\W\d_])(?:[^\W\d_]|/){0,9})")
 _LONGEST = 400  # characters; a float printed in full is shorter
 
 
@@ -52,6 +54,16 @@ def to_numbers(cells: pl.Series, decimal: str = ".") -> tuple[np.ndarray, int]:
     return (np.where(infinite, np.nan, values) if np.count_nonzero(infinite) else values), unreadable
 
 
+def shared_unit(sample: list[str]) -> str:
+    """The unit, as in "12 kg", if most cells end in one and it is always the same."""
+    units = [match[1] for match in map(_WITH_UNIT.fullmatch, sample) if match]
+    return units[0] if len(units) > len(sample) / 2 and len(set(units)) == 1 else ""
+
+
+def without_unit(cells: pl.Series, unit: str) -> pl.Series:
+    return cells.str.strip_chars_end().str.strip_suffix(unit) if unit and cells.dtype == pl.String else cells
+
+
 def marked_sample(cells: pl.Series) -> list[str]:
     """Some of the text cells that hold a point or a comma, without signs of currency and the like."""
     if len(cells) > FEW_ROWS:
@@ -66,7 +78,7 @@ def shown_decimal(sample: Iterable[str]) -> str:
 
 
 def _bare(cell: str) -> str:
-    text = _DECORATION.sub("", cell.strip())
+    text = _DECORATION.sub("", (cell if cell.isascii() else cell.translate(_FULL_WIDTH)).strip())
     negative = _NEGATIVE.fullmatch(text)
     return f"-{negative[negative.lastindex or 0]}" if negative else text
 

@@ -39,8 +39,8 @@ class Spellings:
         if "." in unclear:
             return ".", ""
         return ".", (
-            f"In {cells.name!r}, {unclear} was read as {unclear.replace(',', '')}. "
-            f'If the comma is a decimal mark, add --type "{cells.name}=number:comma".'
+            f"In {cells.name!r}, commas were read as thousands marks, so that 1,234 is 1234. "
+            f'If they are decimal marks, add --type "{cells.name}=number:comma".'
         )
 
     def date_order(self, cells: pl.Series, stored: str) -> str:
