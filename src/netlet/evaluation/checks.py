@@ -60,7 +60,7 @@ def time_order(clocks: Mapping[str, np.ndarray], target: np.ndarray) -> list[Fin
     advice = "Held-out rows lie between training rows, which flatters a forecast. To score on later rows, give --time"
     for name, times in clocks.items():
         steps = np.diff(times[~np.isnan(times)])
-        forward, backward = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        forward, backward = int(np.sum(steps > 0)), int(np.sum(steps < 0))
         if len(steps) >= 20 and max(forward, backward) >= max(10 * min(forward, backward), 3):
             message = f"The rows are in time order by {name!r}. {advice} {name!r}."
             return [Finding(kind="time_order", columns=[name], message=message)]

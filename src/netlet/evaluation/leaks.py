@@ -1,4 +1,4 @@
-"""Finding columns that give the target away, alone or added up."""
+"""Finding columns that give the target away, alone or in a sum or a product."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,6 +12,7 @@ FEWEST_ROWS = 30
 FLAG_LIMIT, MEASUREMENT_LIMIT = 0.85, 0.975
 MOST_TERMS = 12
 MOST_SUMMED = 500
+MOST_SEARCHES = 6
 
 
 def find_leaks(
@@ -28,24 +29,71 @@ def find_leaks(
         return findings, strengths
     # Ranks, so that a few huge values can neither hide a leak nor pass for one.
     aims = [target] if target.ndim == 1 else [_ranks(values) for values in target.T]
-    leaking = set()
+    leaking: set[str] = set()
+    own_bins: dict[str, np.ndarray] = {}
     for name, bins, few_values in _binnings(numbers, codes, len(target)):
         strength = max(_explained(bins, aim) for aim in aims)
         strengths[name] = max(strengths[name], strength)
         if strength >= (FLAG_LIMIT if few_values and target.ndim == 1 else MEASUREMENT_LIMIT):
             leaking.add(name)
+        own_bins.setdefault(name, bins)
+
+    if target.ndim == 2:
+        ranked = sorted(numbers, key=lambda name: -strengths[name])[:MOST_SUMMED]
+        suspects = [name for name in ranked if name in leaking]
+        candidates = {name: values for name, values in numbers.items() if name in ranked}
+        for values in target.T:
+            findings += _formulas(candidates, suspects, values)
+    elif flags := _telling_flags({name: bins for name, bins in own_bins.items() if name not in leaking}, target):
+        findings.append(_leak(flags, f"Taken together, {_listed(flags)} give the target away."))
+    leaking -= {name for finding in findings for name in finding["columns"]}
     for name in (name for name in strengths if name in leaking):
         findings.append(
             _leak([name], f"{name!r} gives the target away: alone it explains {strengths[name]:.0%} of it.")
         )
-
-    if target.ndim == 2:
-        others = sorted(numbers.keys() - leaking, key=lambda name: (-strengths[name], name))[:MOST_SUMMED]
-        candidates = {name: values for name, values in numbers.items() if name in others}
-        for values in target.T:
-            if terms := _sum_terms(candidates, values):
-                findings.append(_leak(terms, f"The target can be worked out from a sum of {_listed(terms)}."))
     return findings, strengths
+
+
+def _formulas(numbers: Mapping[str, np.ndarray], suspects: list[str], target: np.ndarray) -> Iterator[Finding]:
+    """One formula hides another, as does a copy of the target, so search again without each, strongest first."""
+    numbers = dict(numbers)
+    for _ in range(MOST_SEARCHES):
+        if found := _formula(numbers, target):
+            yield found
+        spent = found["columns"] if found else [name for name in suspects if name in numbers][:1]
+        if not spent:
+            return
+        for name in spent:
+            del numbers[name]
+
+
+def _formula(numbers: Mapping[str, np.ndarray], target: np.ndarray) -> Finding | None:
+    if terms := _sum_terms(numbers, target):
+        return _leak(terms, f"The target can be worked out from a sum of {_listed(terms)}.")
+    if (positive := target > 0).mean() > 0.5:
+        kept = {name: values[positive] for name, values in numbers.items()}
+        logarithms = {name: np.log(values) for name, values in kept.items() if not (values <= 0).any()}
+        if terms := _sum_terms(logarithms, np.log(target[positive])):
+            return _leak(terms, f"The target can be worked out from a product of {_listed(terms)}.")
+    return None
+
+
+def _telling_flags(columns: Mapping[str, np.ndarray], target: np.ndarray) -> list[str]:
+    """Two-valued columns that each point to one class and between them name it, such as one for each kind of fault."""
+    shares, named, flags = np.bincount(target) / len(target), np.zeros_like(target), []
+    for name, bins in columns.items():
+        if bins.max() == 1:
+            raised = bins == np.bincount(bins).argmin()
+            counts = np.bincount(target[raised])
+            likeliest = counts.argmax()
+            if (
+                counts.max() >= 0.95 * counts.sum()
+                and shares[likeliest] ** counts.max() < 1e-3
+                and shares[likeliest] < 0.7
+            ):
+                named[raised] = likeliest + 1
+                flags.append(name)
+    return flags if len(flags) > 1 and _explained(named, target) >= FLAG_LIMIT else []
 
 
 def _leak(columns: list[str], cause: str) -> Finding:
@@ -128,6 +176,10 @@ def _sum_terms(numbers: Mapping[str, np.ndarray], target: np.ndarray) -> list[st
     factors = np.linalg.lstsq(terms / lengths[chosen], target)[0] / lengths[chosen]
     factors[np.abs(factors) * terms.std(0) < 3e-3 * target.std()] = 0
     for trial, tolerance in ((np.clip(factors.round(), -1, 1), 0.03), (factors, 1e-3)):
-        if np.count_nonzero(trial) > 1 and (target - terms @ trial).std() < tolerance * target.std():
+        left = target - terms @ trial
+        left -= np.median(left)
+        # Or exactly but for a few slips of the pen.
+        exact = np.quantile(np.abs(left), 0.95) < 1e-5 * np.median(np.abs(target - np.median(target)))
+        if np.count_nonzero(trial) > 1 and (exact or left.std() < tolerance * target.std()):
             return [names[index] for index in sorted(np.array(chosen)[trial != 0])]
     return []

@@ -50,7 +50,7 @@ def forward_folds(time: np.ndarray, scorable: np.ndarray, folds: int, share: flo
         if len(train) and len(held):
             result.append(_ordered(train, held, stretch[held]))
     if not result:
-        raise NetletError("The time column needs at least two different times, so that later rows can be held out.")
+        raise NetletError("No later rows can be held out: the times are all the same, or later rows copy earlier ones.")
     return result
 
 

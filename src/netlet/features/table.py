@@ -118,14 +118,14 @@ class TableLayout:
             reach = LARGEST * slot.unit
             line[:] = np.maximum(np.minimum(values - slot.origin, reach), -reach) / slot.unit
         codes, unknown = np.empty((len(self.codes), cells.rows), np.int32), {}
-        for line, category in zip(codes, self.codes, strict=True):
+        for column, category in zip(codes, self.codes, strict=True):
             if category.part:
                 places = _of_known(DATE_CYCLES[category.part][1], cells.dates[category.column], MISSING)
             else:
                 places = category.vocabulary.lookup(cells.categories[category.column])
-            line[:] = places + (category.first + 1)
+            column[:] = places + (category.first + 1)
             if count := np.count_nonzero(unseen := places == UNSEEN):
-                line[unseen], unknown[category.column] = 0, int(count)
+                column[unseen], unknown[category.column] = 0, int(count)
         return Encoded(numbers.T.copy(), codes.T.copy(), unknown)
 
     def to_json(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
+from netlet.engine.bags import Column
 from netlet.errors import NetletError
 from netlet.evaluation import checks
 from netlet.evaluation.metrics import Scorer
@@ -142,6 +143,11 @@ class Estimator(BaseEstimator):
         predicted, findings = self.fitted_.predict(X, self._threads())
         return self.fitted_.frame(predicted), findings
 
+    def encode(self, X: Any) -> list[Column]:
+        """`X` as the arguments of `module_`."""
+        X = self._data(X)
+        return self.fitted_.recipe.encode(X).inputs
+
     def save(self, path: str | os.PathLike[str]) -> None:
         from netlet.models.file import save
 
@@ -196,7 +202,8 @@ class Estimator(BaseEstimator):
         given = {field.name: getattr(self, field.name) for field in fields(Settings)}
         given["drop"] = [self.drop] if isinstance(self.drop, str) else list(self.drop or ())
         given["hidden"] = [self.hidden] if isinstance(self.hidden, int) else self.hidden
-        return Settings(**given | {"options": dict(self.options or {}), "types": dict(self.types or {})})
+        given["options"], given["types"] = dict(self.options or {}), dict(self.types or {})
+        return Settings(**given)
 
     def _threads(self) -> int:
         if self.n_jobs == 0 or not isinstance(self.n_jobs, int | np.integer | None):

@@ -25,7 +25,7 @@ from netlet.nets.ensemble import Ensemble
 from netlet.system import replacing
 
 FORMAT = 1
-PLAIN_FIELDS = ("blueprints", "findings", "importances", "engine", "engine_reason", "rows", "named", "seconds")
+PLAIN_FIELDS = ("blueprints", "findings", "importances", "engine", "engine_reason", "rows", "named")
 # Labels that JSON has no type for are written as text, and read back by these.
 LABEL_READERS: dict[str, Any] = {
     "datetime": datetime.fromisoformat,
@@ -38,6 +38,8 @@ LABEL_READERS: dict[str, Any] = {
 
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
+    if not Path(path).parent.is_dir():
+        raise NetletError(f"Cannot save {path}: there is no folder {Path(path).parent}.")
     fitted = model.fitted_
     state, recipe_arrays = fitted.recipe.state()
     groups = {
@@ -51,6 +53,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     }
     weights = model.class_weight
     description = {
+        "format": FORMAT,
         "task": model.task,
         "settings": asdict(fitted.recipe.settings),
         "random_state": model.random_state if isinstance(model.random_state, int | np.integer) else None,
@@ -65,9 +68,9 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
         **{name: getattr(fitted, name) for name in PLAIN_FIELDS},
     }
     text = json.dumps(description, ensure_ascii=False, default=lambda value: value.tolist())
-    header = {"netlet_format": str(FORMAT), "model": text, "sha256": _digest(text, arrays)}
+    arrays["sha256"] = np.frombuffer(_digest(text, arrays), np.uint8)
     with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(arrays, header))
+        scratch.write_bytes(safetensors.numpy.save(arrays, {"netlet": text}))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -77,17 +80,18 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise NetletError(f"There is no model file at {path}.")
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = file.metadata() or {}
-            if (version := int(header["netlet_format"])) > FORMAT:
+            text = file.metadata()["netlet"]
+            description = json.loads(text)
+            if (version := description["format"]) > FORMAT:
                 raise NetletError(
                     f"{path} was saved by a newer netlet, in format {version}, and this one reads up to {FORMAT}. "
                     "Upgrade netlet to use it."
                 )
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
-        if header["sha256"] != _digest(header["model"], arrays):
+        if arrays.pop("sha256").tobytes() != _digest(text, arrays):
             raise NetletError(f"{path} is damaged: its contents do not match its checksum.")
         with torch.random.fork_rng(devices=[]):  # building PyTorch's layers draws random numbers
-            return _estimator(json.loads(header["model"]), arrays)
+            return _estimator(description, arrays)
     except NetletError:
         raise
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
@@ -121,12 +125,12 @@ def _estimator(saved: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimato
     return model._adopt(fitted, None)
 
 
-def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
+def _digest(text: str, arrays: dict[str, np.ndarray]) -> bytes:
     digest = hashlib.sha256(text.encode())
     for name in sorted(arrays):
         digest.update(f"{name} {arrays[name].dtype} {arrays[name].shape}".encode())
         digest.update(arrays[name].tobytes())
-    return digest.hexdigest()
+    return digest.digest()
 
 
 def _classes(classes: np.ndarray | None) -> dict[str, Any] | None:

@@ -28,7 +28,7 @@ class Fitted:
     engine_reason: str | None
     rows: int
     named: bool = False  # whether the columns came with names
-    seconds: float = 0.0
+    seconds: float = 0.0  # not saved, so that a seed repeats a file byte for byte
 
     def predict(self, X: Any, threads: int) -> tuple[np.ndarray, list[Finding]]:
         """(n, classes) probabilities or (n, targets) numbers, and what was noticed in reading `X`."""

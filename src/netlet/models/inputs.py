@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import UTC, date
 from numbers import Real
 from typing import Any
 
@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from netlet.data.limits import MAX_COLUMNS
 from netlet.errors import NetletError
 from netlet.features.categories import canonical
 from netlet.features.columns import quoted, read_columns
 from netlet.models.recipe import RECIPES, Recipe, recipe_class
 from netlet.models.settings import Settings
 
-MOST_COLUMNS = 10_000
 MOST_SPARSE_CELLS = 200_000_000
 
 
@@ -34,7 +34,7 @@ def as_data(X: Any) -> tuple[Any, bool]:
     if isinstance(X, pl.DataFrame):
         _check_width(X.shape)
         return X, True
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):
         return pl.DataFrame([as_series(values, str(name)) for name, values in X.items()]), True
     if hasattr(X, "iloc") and X.ndim == 2:
         _check_width(X.shape)
@@ -107,8 +107,8 @@ def _from_objects(cells: list[Any], name: str) -> pl.Series:
     if all(isinstance(cell, Real) and not isinstance(cell, bool) and abs(float(cell)) < 2**53 for cell in filled):
         return pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
     if all(isinstance(cell, date) for cell in filled):
-        local = [cell.replace(tzinfo=None) if isinstance(cell, datetime) else cell for cell in cells]
-        return pl.Series(name, np.array(local, dtype="datetime64[us]"))
+        plain = [cell.astimezone(UTC).replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell for cell in cells]
+        return pl.Series(name, np.array(plain, dtype="datetime64[us]"))
     return pl.Series(name, [cell if cell is None or isinstance(cell, str) else canonical(cell) for cell in cells])
 
 
@@ -120,5 +120,5 @@ def is_blank(cell: Any) -> bool:
 def _check_width(shape: tuple[int, ...]) -> None:
     if not shape[1]:
         raise NetletError(f"There are no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-    if shape[1] > MOST_COLUMNS:
-        raise NetletError(f"There are {shape[1]:,} columns, and netlet takes at most {MOST_COLUMNS:,}.")
+    if shape[1] > MAX_COLUMNS:
+        raise NetletError(f"There are {shape[1]:,} columns, and netlet takes at most {MAX_COLUMNS:,}.")

@@ -49,6 +49,8 @@ def learn(
     predicted, baselines = _predictions(trained), workshop.baselines(trained)
     scores = Scores(scorer.metrics(predicted), scorer.intervals(predicted), len(scored), split.method)
     scores.baselines = {name: scorer.metrics(guesses) for name, guesses in baselines.items()}
+    if "auc" in scores.metrics:  # each fold's constant differs a little, which is no ranking
+        scores.baselines["constant"]["auc"] = 0.5
     if leaks:
         suspects = list(dict.fromkeys(name for leak in leaks for name in leak["columns"]))
         honest = _predictions_without(suspects, X, workshop, split, next(stages))

@@ -100,7 +100,7 @@ class Workshop:
         for each, outputs in zip(trained, solved, strict=True):
             fold, learned = each.job.fold, self.rows[each.job.fold.train]
             origin = Level.of(learned.target, learned.weight, self.outputs).origin
-            constant.append(np.tile(origin, (np.count_nonzero(fold.scored), 1)))
+            constant.append(np.tile(origin, (int(fold.scored.sum()), 1)))
             linear.append(each.level.predictions(outputs[fold.scored]))
         return {"constant": np.concatenate(constant), "linear": np.concatenate(linear)}
 

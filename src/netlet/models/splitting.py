@@ -12,6 +12,8 @@ from netlet.models.members import Workshop
 from netlet.models.recipe import Plan
 from netlet.training.folds import Fold
 
+MOST_HELD_OUTPUTS = 4_000_000  # in one fold, so that thousands of classes fit in memory
+
 
 @dataclass(frozen=True)
 class Split:
@@ -62,7 +64,7 @@ def split_rows(X: Any, workshop: Workshop, plan: Plan) -> Split:
             # Shared rows chain most groups into one. Keep the groups apart, and score no row that another group has.
             units = np.unique(rows.groups, return_inverse=True)[1]
             scorable &= np.bincount(np.unique(copies * len(rows) + units) // len(rows))[copies] == 1
-    share = min(plan.share, plan.most_held / len(rows))
+    share = min(plan.share, min(plan.most_held, MOST_HELD_OUTPUTS / workshop.outputs) / len(rows))
     if rows.time is None:
         folds = splits.stratified_folds(rows.target, units, scorable, plan.folds, share, random)
         method = f"{len(folds)} held-out folds" if len(folds) > 1 else "one held-out split"

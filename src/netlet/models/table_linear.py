@@ -37,7 +37,8 @@ def blueprint(layout: TableLayout, outputs: int, polynomial: int = 1, sinusoids:
 def fit(job: Job, plan: dict[str, Any], *, rough: bool = False) -> LinearTable:
     """Solve for the coefficients on the job's training rows. A `rough` fit, for the baseline, stops sooner."""
     network = LinearTable(**plan)
-    rows = thinned(job.fold.train, BASELINE_ROWS if rough else MOST_CELLS // max(network.weight.shape[1], 1))
+    cells = MOST_CELLS // 20 if rough else MOST_CELLS
+    rows = thinned(job.fold.train, min(cells // max(network.weight.shape), BASELINE_ROWS if rough else cells))
     all_numbers, all_codes = (np.asarray(column) for column in job.inputs[:2])
     rows = rows[_standardise(network, all_numbers[rows], reach=3 if rough else 10)]
     dense = network.terms(torch.from_numpy(all_numbers[rows])).numpy()
@@ -69,7 +70,7 @@ def fit(job: Job, plan: dict[str, Any], *, rough: bool = False) -> LinearTable:
 def _standardise(network: LinearTable, numbers: np.ndarray, reach: float) -> np.ndarray:
     """Set the scales and the fences, and return which rows lie within them: a stray value would own its slope."""
     least, low, high, most = quantiles(numbers, [0, 0.01, 0.99, 1])
-    low, high = np.where(low < high, low, least), np.where(low < high, high, most)
+    low, high = np.where(low < high, [low, high], [least, most])
     low, high = low - reach * (high - low), high + reach * (high - low)
     inside = ~((numbers < low) | (numbers > high)).any(1)
     if inside.mean() < 0.97:  # the tails are heavy, not stray

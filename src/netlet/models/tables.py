@@ -66,6 +66,9 @@ class TableRecipe(Recipe):
 
     def encode(self, X: pl.DataFrame) -> Examples:
         cells = parse_cells(X, self.readings)
+        for name, count in cells.unreadable.items():
+            if count + cells.missing.get(name, 0) == cells.rows:
+                raise NetletError(f"The model reads {name!r} as {self.columns[name]}s, but none of its cells is one.")
         examples = self.encode_cells(cells)
         if cells.missing:
             full = {slot.column for slot in self._slots() if not slot.blanks}
@@ -88,7 +91,8 @@ class TableRecipe(Recipe):
         for table in examples.inputs[:2]:
             for values in np.asarray(table)[thinned(distinct, 20_000)].T:
                 _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-                expected = expected + np.log(counts / len(values))[places]
+                measured = values.dtype.kind == "f" and len(counts) >= 30  # so it has room between the values seen
+                expected = expected + np.log(counts / len(values) / (4 if measured else 1))[places]
         return bool(np.median(expected) > np.log(0.5))
 
     def fingerprints(self, X: pl.DataFrame, examples: Examples) -> np.ndarray:
@@ -117,7 +121,8 @@ class TableRecipe(Recipe):
 
     def places(self) -> dict[str, list[tuple[int, slice | None]]]:
         places: dict[str, list[tuple[int, slice | None]]] = {}
-        for table, slots in enumerate((self.layout.numbers, self.layout.codes)):
+        tables: list[Sequence[Slot]] = [self.layout.numbers, self.layout.codes]
+        for table, slots in enumerate(tables):
             for index, slot in enumerate(slots):
                 places.setdefault(slot.column, []).append((table, slice(index, index + 1)))
         strongest = sorted(places, key=lambda name: -self.strengths.get(name, 1.0))[:MOST_SHUFFLED]
@@ -128,7 +133,7 @@ class TableRecipe(Recipe):
         numbers, codes = (np.asarray(table)[rows].T for table in examples.inputs[:2])
         findings, self.strengths = find_leaks(
             {
-                slot.column: values.astype(float) * slot.unit
+                slot.column: np.clip(values.astype(float) * slot.unit + slot.origin, -1e100, 1e100)
                 for slot, values in zip(self.layout.numbers, numbers, strict=True)
                 if slot.part in ("", "days since 1970")
             },

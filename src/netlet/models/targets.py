@@ -162,7 +162,7 @@ def _merged(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.nd
         keys = [key if key in proper else "" for key in keys]  # among numbers, "NA" is a blank and no class
     commonest = {keys[place]: place for place in np.argsort(counts, kind="stable").tolist() if keys[place]}
     labels = distinct[list(commonest.values())]
-    if labels.dtype == object and len(types := set(map(type, labels))) == 1 and np.dtype(*types).kind in "biuf":
+    if labels.dtype == object and len(types := set(map(type, labels))) == 1 and np.dtype(types.pop()).kind in "biuf":
         labels = np.array(labels.tolist())
     try:
         order = np.argsort(labels, kind="stable")

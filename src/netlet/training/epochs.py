@@ -15,6 +15,7 @@ from netlet.training.stopping import Stopping, mean_loss
 from netlet.training.trainer import Trainer
 
 WARM_UP = 0.05
+STEPS_A_RUN = 1_000  # between reports, which are when a job on another thread can be called off
 OPTIMIZERS: dict[str, tuple[Any, dict[str, float]]] = {
     "sgd": (torch.optim.SGD, {"lr": 0.02, "momentum": 0.9}),
     "adam": (torch.optim.Adam, {"lr": 0.005}),
@@ -78,12 +79,16 @@ def train_member(
     stopping, epochs_per_step = Stopping(job, budget.patience), budget.batch_size / len(job.fold.train)
     outputs = torch.empty(0, job.outputs)
     for (start, end), order in zip(pairwise(edges.tolist()), orders, strict=True):
-        losses = trainer.run(order, {"lr": rates[start:end]})
+        losses = []
+        for first in range(start, end, STEPS_A_RUN):
+            last = min(first + STEPS_A_RUN, end)
+            piece = order[(first - start) * budget.batch_size : (last - start) * budget.batch_size]
+            losses.append(trainer.run(piece, {"lr": rates[first:last]}))
+            report(last / steps)
         if len(job.fold.held):
             engine = "torch" if trainer.engine == "torch" else "auto"
             outputs = predict(network, held, engine=engine, threads=job.threads)
-        report(end / steps)
-        if stopping.check(network, outputs, end * epochs_per_step, losses):
+        if stopping.check(network, outputs, end * epochs_per_step, np.concatenate(losses)):
             break
     return stopping.member(network, blueprint, budget.steps * epochs_per_step, trainer.engine, trainer.reason)
 

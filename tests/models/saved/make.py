@@ -1,0 +1,29 @@
+"""Save small models in today's format, with their predictions. Run it once when the format number goes up."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import netlet
+from netlet.models.file import FORMAT
+
+random = np.random.default_rng(0)
+table = pl.DataFrame(
+    {
+        "size": np.where(random.random(80) < 0.1, np.nan, random.normal(50, 10, 80).round(1)),
+        "town": random.choice(["north", "south", "east"], 80),
+        "sold": (np.datetime64("2020-01-01") + random.integers(900, size=80)).astype(str),
+    }
+).fill_nan(None)
+price = 2 * table["size"].fill_null(50) + 30 * (table["town"] == "north").to_numpy() + random.normal(0, 9, 80)
+models = {
+    "network": netlet.Classifier(effort="quick", hidden=(4,), random_state=0).fit(table, price > 110),
+    "linear": netlet.Regressor(model="linear", polynomial=2, sinusoids=1, random_state=0).fit(table, price),
+}
+for name, model in models.items():
+    path = Path(__file__).with_name(f"format-{FORMAT}-{name}.netlet")
+    model.save(path)
+    expected = {"rows": table[:6].to_dicts(), "predictions": model.predict_frame(table[:6])[0].to_dicts()}
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")

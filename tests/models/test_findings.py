@@ -1,0 +1,126 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from netlet import Classifier, Regressor
+
+ROWS = 400
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def table(random):
+    return pl.DataFrame({name: random.normal(size=ROWS) for name in ("age", "income", "height")})
+
+
+def found(model, kind):
+    return [finding for finding in model.findings_ if finding["kind"] == kind]
+
+
+def fit(kind, X, y, **options):
+    return kind(model="linear", random_state=0, n_jobs=1).fit(X, y, **options)
+
+
+@pytest.mark.parametrize("form", ["category", "blank", "amount", "zero", "noisy"])
+def test_a_column_that_gives_the_class_away(random, table, form):
+    y = table["age"].to_numpy() + 2 * random.normal(size=ROWS) > 0
+    told = y ^ (np.arange(ROWS) % 60 == 0)
+    leak = {
+        "category": [f"boat {random.integers(20)}" if row else None for row in told],
+        "blank": np.where(told, random.normal(size=ROWS), np.nan),
+        "amount": np.where(told, 1.0, 0.0),
+        "zero": np.where(told, random.lognormal(size=ROWS), 0),
+        "noisy": y + random.normal(0, 0.05, ROWS),
+    }[form]
+    model = fit(Classifier, table.with_columns(pl.Series("life boat", leak)), y)
+    [finding] = found(model, "leak")
+    assert finding["columns"] == ["life boat"] and "--drop 'life boat'" in finding["message"]
+    assert model.columns_["life boat"] != "ignored"
+    assert model.metrics_["accuracy"] > 0.8 > model.scores_.without_leaks["accuracy"]
+    assert model.scores_.without_leaks == fit(Classifier, table, y).metrics_
+
+
+@pytest.mark.parametrize("factors", [(1, 1), (1, -1), (1.2, 0.35)])
+def test_a_sum_that_gives_the_number_away(random, table, factors):
+    table = table.with_columns(casual=random.poisson(30, ROWS), registered=random.poisson(50, ROWS))
+    model = fit(Regressor, table, factors[0] * table["casual"] + factors[1] * table["registered"])
+    assert [finding["columns"] for finding in found(model, "leak")] == [["casual", "registered"]]
+    assert model.scores_.without_leaks["r2"] < 0.05
+
+
+def test_a_sum_is_found_behind_its_largest_term_and_a_copy(random, table):
+    table = table.with_columns(casual=random.poisson(9, ROWS), registered=random.integers(900, size=ROWS))
+    total = table["casual"] + table["registered"] + 0.0
+    model = fit(Regressor, table.with_columns(copy=total * 1.2), total)
+    assert [finding["columns"] for finding in found(model, "leak")] == [["casual", "registered"], ["copy"]]
+
+
+def test_a_sum_is_found_despite_a_few_slips(random, table):
+    total = table["age"] + table["income"] + 3.0 * (np.arange(ROWS) % 50 == 0)
+    assert found(fit(Regressor, table, total), "leak")[0]["columns"] == ["age", "income"]
+
+
+def test_a_product_that_gives_the_number_away(random, table):
+    table = table.with_columns(price=random.uniform(1, 50, ROWS), count=random.integers(1, 20, ROWS))
+    [finding] = found(fit(Regressor, table, (table["price"] * table["count"]).round(2)), "leak")
+    assert finding["columns"] == ["price", "count"] and "product" in finding["message"]
+
+
+def test_flags_that_name_the_class_between_them(random, table):
+    worn, hot = random.random((2, ROWS)) < 0.15
+    model = fit(Classifier, table.with_columns(worn=worn * 1, hot=hot, red=random.random(ROWS) < 0.1), worn | hot)
+    assert [finding["columns"] for finding in found(model, "leak")] == [["worn", "hot"]]
+
+
+def test_a_transformed_copy_of_the_target(random, table):
+    price = random.lognormal(10, 1, ROWS)
+    assert found(fit(Regressor, table.with_columns(log=np.log(price)), price), "leak")[0]["columns"] == ["log"]
+
+
+def test_good_predictors_are_no_leak(random, table):
+    y = 2 * table["age"] - 3.4 * table["income"] + random.normal(0, 0.05, ROWS)
+    assert fit(Regressor, table, y).findings_ == []
+    assert fit(Classifier, table, table["age"] + random.normal(0, 0.3, ROWS) > 0).findings_ == []
+    assert fit(Regressor, table[["age"]], 2 * table["age"]).findings_ == []
+
+
+def test_useless_columns_are_ignored_and_named(random, table):
+    keys = [f"C-{key:x}" for key in random.integers(2**40, size=ROWS)]
+    X = table.with_columns(row=np.arange(ROWS), customer=pl.Series(keys), same=pl.lit(1), nothing=None)
+    model = fit(Regressor, X, random.normal(size=ROWS))
+    assert [finding["columns"] for finding in found(model, "identifier")] == [["row"], ["customer"]]
+    assert [finding["columns"] for finding in found(model, "ignored")] == [["same"], ["nothing"]]
+
+
+def test_time_order_is_noticed_unless_time_is_given(random, table):
+    X, y = table.with_columns(when=np.datetime64("2020-01-01") + np.arange(ROWS)), random.normal(size=ROWS)
+    assert found(fit(Regressor, X, y), "time_order")[0]["columns"] == ["when"]
+    assert not found(fit(Regressor, X, y, time="when"), "time_order")
+    assert not found(fit(Regressor, X.sample(fraction=1, shuffle=True, seed=0), y), "time_order")
+    assert found(fit(Regressor, table, y.cumsum()), "time_order")
+    assert not found(fit(Regressor, table, np.sort(y)), "time_order")
+
+
+def test_a_class_with_one_row_is_learned_but_not_scored(table):
+    y = np.where(table["age"] > 0, "old", "young").astype(object)
+    y[0], y[1:5] = "lone", "few"
+    model = fit(Classifier, table, y)
+    unscored, rare = found(model, "rare_class")
+    assert "'lone' (1 row): learned but not scored" in unscored["message"] and "'few' (4 rows)" in rare["message"]
+    assert "lone" in model.classes_ and 0 not in model.held_out_.rows
+
+
+def test_a_network_that_loses_to_the_linear_baseline(random, table):
+    y = table["age"] + random.normal(0, 0.3, ROWS)
+    model = Regressor(effort="quick", hidden=(8,), epochs=2, random_state=0).fit(table, y)
+    assert "--model linear" in found(model, "baseline")[0]["message"]
+    assert model.scores_.baselines["linear"]["r2"] > 0.85 and abs(model.scores_.baselines["constant"]["r2"]) < 0.05
+
+
+def test_importances_follow_the_columns_effects(random, table):
+    model = fit(Regressor, table, 3 * table["income"] + table["age"] + random.normal(size=ROWS))
+    np.testing.assert_allclose(model.feature_importances_, [0.1, 0.9, 0.0], atol=0.04)
