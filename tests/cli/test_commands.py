@@ -187,7 +187,9 @@ def test_names_reach_a_terminal_as_text(netlet, monkeypatch):
     for stream in (sys.stdout, sys.stderr):
         monkeypatch.setattr(stream, "isatty", lambda: True)
     name = "[/red]\x1b]0;title\x07"
-    shop().rename({"Size [m]": name}).with_columns(note=pl.lit(name)).write_csv("odd.csv")
+    shop().rename({"Size [m]": name}).with_columns(note=pl.when(pl.col("id") == 0).then(pl.lit(name))).write_csv(
+        "odd.csv"
+    )
     listed = netlet("train", "odd.csv", status=2).err
     summary = netlet("train", "odd.csv", "--target", "price", *LINEAR).out
     rows = netlet("predict", "model.netlet", "odd.csv", "--out", "-").out

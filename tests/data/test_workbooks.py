@@ -44,7 +44,7 @@ def test_the_sheet_is_chosen_or_named(tmp_path, caplog):
     assert "read the sheet 'Data'" in caplog.text
     assert read_table(path, TableOptions(sheet="notes")).columns == ["About"]
     assert read_table(path, TableOptions(sheet="2", header=False)).height == 2
-    with pytest.raises(NetletError, match="no sheet 'x'. Its sheets are 'Notes', 'Data'"):
+    with pytest.raises(NetletError, match=r"no sheet 'x'\. Its sheets are 'Notes', 'Data'"):
         read_table(path, TableOptions(sheet="x"))
     with pytest.raises(NetletError, match="'Empty' is empty"):
         read_table(path, TableOptions(sheet="Empty"))

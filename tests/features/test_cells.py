@@ -59,6 +59,12 @@ def test_the_stored_decimal_mark_decides_only_what_the_file_leaves_open():
     assert parsed(["1,5"], point).numbers["x"] == [1.5]
     assert parsed(["1.234"], point, y=["2,5"]).numbers["x"] == [1234]
     assert parsed(["1.234"], comma, y=["2.5"]).numbers["x"] == [1.234]
+    prices = read_columns(pl.DataFrame({"x": [245000, 310500]}))[0]
+    assert [parsed([cell], prices).numbers["x"][0] for cell in ("245.000", "245,000", "245000.5")] == [
+        245000,
+        245000,
+        245000.5,
+    ]
     assert parsed([1.234], comma).numbers["x"] == [1.234]
 
 

@@ -14,9 +14,9 @@ from netlet.errors import NetletError
 from netlet.features.categories import canonical
 from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
 from netlet.features.distinct import spread_sample
-from netlet.features.identifiers import named_as_identifier, number_role, text_role
 from netlet.features.numbers import shared_unit, to_number, to_numbers, without_unit
-from netlet.features.spellings import Spellings
+from netlet.features.roles import counts_days, named_as_identifier, number_role, text_role
+from netlet.features.spellings import WHOLE, Spellings
 
 Kind = Literal["number", "category", "date", "text", "ignored"]
 
@@ -37,7 +37,7 @@ class Reading:
     name: str
     kind: Kind
     reason: str = ""  # why it is ignored: constant, empty, row counter, identifier, requested or unsupported
-    spelling: str = ""  # a number's decimal mark, or the order of a date's parts
+    spelling: str = ""  # a number's decimal mark or WHOLE, or the order of a date's parts
     unit: str = ""  # written after each number
     note: str = ""  # an assumption that the user should hear of
 
@@ -155,7 +155,13 @@ def _as_numbers(reading: Reading, values: np.ndarray, identifiers: bool) -> Read
         role = "empty"
     elif (values == values[0]).all():
         role = "constant"
-    return Reading(reading.name, "ignored", role) if role else reading
+    if role:
+        return Reading(reading.name, "ignored", role)
+    first = values[~np.isnan(values)][:10_000]
+    if counts_days(reading.name, first):
+        return Reading(reading.name, "date", spelling=YEAR_FIRST)
+    large_and_whole = (first == np.round(first)).all() and np.median(np.abs(first)) >= 1000
+    return replace(reading, spelling=WHOLE) if large_and_whole else reading
 
 
 def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> Reading:

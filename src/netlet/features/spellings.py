@@ -10,6 +10,8 @@ from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, distinct_d
 from netlet.features.distinct import spread_sample
 from netlet.features.numbers import marked_sample, shown_decimal, to_number
 
+WHOLE = "whole"  # the spelling of a column that held only large whole numbers, where any mark separates thousands
+
 _ROWS_TO_ASK = 2000  # of the other columns
 _DATES_TO_OVERRULE = 5  # distinct dates that prove a file's order to be other than the stored one
 _WHOLE_UNDER_1000 = re.compile(r"\D*\d{2,3}\D*")
@@ -25,22 +27,20 @@ class Spellings:
         """The decimal mark of a column that a model has met before."""
         sample = marked_sample(cells) if cells.dtype == pl.String else []
         if not sample:
-            return stored
-        return shown_decimal(sample) or self._table_decimal or _decimal_by_grouping(cells, sample) or stored
+            return "." if stored == WHOLE else stored
+        mark = shown_decimal(sample) or self._table_decimal or _decimal_by_grouping(cells, sample)
+        return mark or (_not_the_mark_in(sample) if stored == WHOLE else stored)
 
     def first_decimal(self, cells: pl.Series) -> tuple[str, str]:
         """The decimal mark of a new column, and a note if it had to be assumed."""
         if mark := self.decimal(cells, ""):
             return mark, ""
-        sample = marked_sample(cells) if cells.dtype == pl.String else []
-        unclear = next((text for text in sample if to_number(text, ".") != to_number(text, ",")), None)
-        if unclear is None:
+        unclear = _unclear(marked_sample(cells)) if cells.dtype == pl.String else []
+        if not unclear:
             return self._table_decimal or ".", ""
-        if "." in unclear:
-            return ".", ""
         return ".", (
-            f"In {cells.name!r}, commas were read as thousands marks, so that 1,234 is 1234. "
-            f'If they are decimal marks, add --type "{cells.name}=number:comma".'
+            f"In {cells.name!r}, 1.234 was read as a fraction and 1,234 as over a thousand, since no cell tells. "
+            f'If the file has decimal commas, add --type "{cells.name}=number:comma".'
         )
 
     def date_order(self, cells: pl.Series, stored: str) -> str:
@@ -80,7 +80,7 @@ class Spellings:
             sample = marked_sample(cells)
             # A stray "1,2" in a column of words is no evidence.
             if sum(to_number(text, ".") is not None for text in sample) > len(sample) / 2:
-                marks.add(shown_decimal(sample))
+                marks.add(shown_decimal(sample) or _decimal_by_grouping(cells, sample))
         marks.discard("")
         return marks.pop() if len(marks) == 1 else ""
 
@@ -92,6 +92,14 @@ class Spellings:
 
 def _decimal_by_grouping(cells: pl.Series, sample: list[str]) -> str:
     """Among cells such as 950, a mark that always has three digits after it separates thousands."""
-    if len(set(sample)) < 5 or not any(_WHOLE_UNDER_1000.fullmatch(cell) for cell in spread_sample(cells)):
+    if len(set(_unclear(sample))) < 5 or not any(_WHOLE_UNDER_1000.fullmatch(cell) for cell in spread_sample(cells)):
         return ""
+    return _not_the_mark_in(sample)
+
+
+def _not_the_mark_in(sample: list[str]) -> str:
     return "." if "," in sample[0] else ","
+
+
+def _unclear(sample: list[str]) -> list[str]:
+    return [text for text in sample if to_number(text, ".") != to_number(text, ",")]

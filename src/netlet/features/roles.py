@@ -1,4 +1,4 @@
-"""Tell row counters, identifiers and free text from real features."""
+"""What a column's name and values say of its role: a row counter, an identifier, free text or a plain feature."""
 
 import re
 
@@ -8,6 +8,7 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _IDENTIFIER_NAME = re.compile(r"^(?:id|unnamed)\b|\b(?:row|key|index|idx|no|nr|num|number|serial|phone|ssn)$|id$|号$")
 _ORDINARY_WORD = re.compile(r"(?:paid|\baid|\bbid|acid|fluid|liquid|solid|mid|lipid|grid|valid|rapid|oid)$")
 _QUANTITY_NAME = re.compile(r"\b(?:age|year|month|week|day|hour|time|price|size|count|amount)s?\b|年|月|日")
+_DATE_NAME = re.compile(r"^day$|\b(?:date|datum)\b|日期")
 _HAN_OR_KANA = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]")
 
 
@@ -35,6 +36,16 @@ def number_role(name: str, values: np.ndarray) -> str:
         if named or (in_order and low in (0, 1) and span >= 10) or (span >= 200 and (in_order or low in (0, 1))):
             return "row counter"
     return "identifier" if named and distinct >= 0.9 * len(present) else ""
+
+
+def counts_days(name: str, values: np.ndarray) -> bool:
+    """Whether numbers are dates, as a spreadsheet's serial numbers or as YYYYMMDD. The name has to agree."""
+    if not _DATE_NAME.search(_words(name)):
+        return False
+    low, high = values.min(), values.max()
+    month, day = values // 100 % 100, values % 100
+    in_calendar = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    return bool(25_569 < low <= high < 55_000 or (19e6 < low <= high < 21e6 and in_calendar.all()))
 
 
 def text_role(name: str, sample: list[str], distinct: int, rows: int) -> str:
