@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from netlet.errors import NetletError
+
 
 @dataclass(frozen=True)
 class Bags:
@@ -29,9 +31,19 @@ class Bags:
         weights = None if self.weights is None else self.weights[places]
         return Bags(self.indices[places], offsets.to(self.indices.dtype), weights)
 
+    def parts(self) -> list[Tensor]:
+        return [self.indices, self.offsets] + ([] if self.weights is None else [self.weights])
+
+    def check(self) -> None:
+        """Refuse parts that disagree. The engine trusts the offsets."""
+        offsets = self.offsets.numpy()
+        if offsets[0] < 0 or offsets[-1] > len(self.indices) or (offsets[1:] < offsets[:-1]).any():
+            raise NetletError("the offsets of Bags must never fall, and must lie within its indices")
+        if self.weights is not None and self.weights.shape != self.indices.shape:
+            raise NetletError("Bags must have one weight for each index")
+
     def to(self, device: torch.device | str) -> "Bags":
-        weights = None if self.weights is None else self.weights.to(device)
-        return Bags(self.indices.to(device), self.offsets.to(device), weights)
+        return Bags(*(part.to(device) for part in self.parts()))
 
 
 Column = Tensor | Bags

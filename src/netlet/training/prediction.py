@@ -1,21 +1,89 @@
-"""A module's outputs for many rows."""
+"""A module's outputs for many rows, from the engine where that is sooner."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from netlet.engine.bags import Column
+from netlet.engine.bags import Bags, Column
+from netlet.engine.native import NativeForward
+from netlet.errors import NetletError, NotCompilable
+from netlet.training.choosing import check_engine, reason_to_stay
+from netlet.training.devices import choose_device
+from netlet.training.sources import columns_of
+
+_NATIVE_BATCH = 64
+_EAGER_BATCH_NUMBERS = 1 << 17  # inputs in a batch: enough to hide PyTorch's overhead, few enough to stay in cache
+_FEWEST_ROWS = 4_000  # fewer are not even worth a trace
 
 
-def predict(
-    module: nn.Module, inputs: Column | Sequence[Column], *, engine: str = "auto", threads: int | None = None
-) -> Tensor:
-    """Return `module(*inputs)` in evaluation mode, without gradients, a batch at a time."""
-    columns = list(inputs) if isinstance(inputs, Sequence) else [inputs]
-    was_training = module.training
-    module.eval()
-    with torch.no_grad():
-        parts = [module(*(x[start : start + 512] for x in columns)) for start in range(0, len(columns[0]), 512)]
-    module.train(was_training)
-    return torch.cat(parts)
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients. Each part then gets its own mode back."""
+    training = [part for part in module.modules() if part.training]
+    if training:
+        module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+class Predictor:
+    """Predicts again and again from a module whose weights may change. Each row's output must depend on it alone.
+
+    `planned_calls` tells `engine="auto"` how many calls a compilation would serve.
+    """
+
+    def __init__(self, module: nn.Module, *, engine: str = "auto", threads: int | None = None, planned_calls: int = 1):
+        check_engine(engine)
+        self.module, self.engine, self.planned_calls = module, engine, planned_calls
+        self.threads = threads or torch.get_num_threads()
+        self._native: NativeForward | None = None
+        self._layout: list[Any] = []
+
+    def __call__(self, inputs: Any) -> Tensor:
+        columns = columns_of(inputs)
+        if len({len(column) for column in columns}) != 1:
+            raise NetletError(f"the inputs must all have the same number of rows; got {[len(x) for x in columns]}")
+        with evaluating(self.module):
+            outputs = self.natively(columns)
+            return self._eagerly(columns) if outputs is None else outputs
+
+    def natively(self, columns: Sequence[Column]) -> Tensor | None:
+        """The outputs of the module in its present mode, or None if PyTorch should compute them."""
+        rows = len(columns[0]) * self.planned_calls
+        if self.engine == "torch" or rows < (_FEWEST_ROWS if self.engine == "auto" else 1):
+            return None
+        layout = [[p.dtype for p in x.parts()] if isinstance(x, Bags) else (x.dtype, x.shape[1:]) for x in columns]
+        try:
+            if choose_device(None, self.module).type != "cpu":
+                raise NotCompilable("the engine runs on the CPU, and the module is elsewhere")
+            if not self._native or layout != self._layout or self._native.state.changed():
+                self._native, self._layout = NativeForward(self.module, columns, _NATIVE_BATCH, self.threads), layout
+            if self.engine == "auto" and reason_to_stay(self._native.trace, rows / _NATIVE_BATCH, batched=8):
+                return None
+            return self._native.run(columns)
+        except NotCompilable:
+            if self.engine == "native":
+                raise
+            self.engine = "torch"
+            return None
+
+    def _eagerly(self, columns: Sequence[Column]) -> Tensor:
+        rows, device = len(columns[0]), choose_device(None, self.module)
+        numbers = sum((x.indices if isinstance(x, Bags) else x).numel() for x in columns)
+        size = min(max(_EAGER_BATCH_NUMBERS * rows // max(numbers, 1), 16), 1024)
+        if rows <= size:
+            return self.module(*(x.to(device) for x in columns))
+        batches = ([x[start : start + size].to(device) for x in columns] for start in range(0, rows, size))
+        return torch.cat([self.module(*batch) for batch in batches])
+
+
+def predict(module: nn.Module, inputs: Any, *, engine: str = "auto", threads: int | None = None) -> Tensor:
+    """Return `module(inputs)` in evaluation mode, without gradients, a batch at a time. A tuple is several inputs."""
+    return Predictor(module, engine=engine, threads=threads)(inputs)

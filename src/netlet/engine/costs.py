@@ -1,0 +1,54 @@
+"""Rough costs in cycles. They only steer choices, so being wrong costs speed and never correctness."""
+
+import math
+from collections.abc import Iterable
+
+from netlet.engine.expressions import BYTES, Element, Expression, walk
+from netlet.engine.indexing import Axis
+from netlet.engine.program import Kernel
+
+TRANSPOSE = 5.0  # for each vector
+GATHER = 2.0  # for each lane
+HORIZONTAL_SUM = 2.0  # for each result
+_OPERATIONS = {
+    **dict.fromkeys(["constant", "total", "bits"], 0),
+    **dict.fromkeys(["divide", "sqrt"], 6),
+    **dict.fromkeys(["exp", "expm1"], 15),
+    **dict.fromkeys(["log", "log1p", "tanh", "erf", "sin", "cos"], 26),
+}
+
+
+def instructions(roots: Iterable[Expression]) -> int:
+    return sum(_OPERATIONS.get(value.operation, 1) for value in walk(roots))
+
+
+def term_instructions(kernel: Kernel) -> int:
+    """For one term of a reduction, loads aside: a product and its sum are one instruction."""
+    assert kernel.term
+    loads = sum(isinstance(value, Element) for value in walk([kernel.term]))
+    return instructions([kernel.term]) - loads + (kernel.term.operation != "multiply")
+
+
+def vectors(kernel: Kernel, axes: Iterable[Axis], lane: Axis | None, lanes: int) -> int:
+    return math.prod(-(-kernel.length(axis) // lanes) if axis is lane else kernel.length(axis) for axis in axes)
+
+
+def arithmetic(kernel: Kernel, lane: Axis | None, lanes: int) -> float:
+    outputs = vectors(kernel, kernel.axes, lane, lanes)
+    cycles = outputs * (instructions(store.value for store in kernel.stores) + len(kernel.stores)) / 2
+    if kernel.term:
+        cycles += outputs * vectors(kernel, kernel.reduced, lane, lanes) * term_instructions(kernel) / 2
+    # Sums along the lanes load more for each product, and end with shuffles.
+    return cycles * 1.2 + outputs * HORIZONTAL_SUM if lane in kernel.reduced else cycles
+
+
+def traffic(kernel: Kernel) -> float:
+    """For moving each element that the kernel touches, once."""
+    touched = [*kernel.loads, *(store.target for store in kernel.stores)]
+    own = kernel.axes + kernel.reduced
+    sizes = (
+        min(math.prod(kernel.length(axis) for axis in own if axis in x.axes), math.prod(x.buffer.shape))
+        * BYTES[x.dtype]
+        for x in touched
+    )
+    return sum(sizes) / 48

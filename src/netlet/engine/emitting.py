@@ -1,0 +1,312 @@
+"""Writes one scheduled kernel as an LLVM function."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from netlet.engine import costs
+from netlet.engine.assembly import Function, Value, constant, constants, first_lanes
+from netlet.engine.expressions import Buffer, Constant, Element, Expression, Position, Total, elements
+from netlet.engine.indexing import CURSOR, STEP, Atom, Axis, Index, Quotient
+from netlet.engine.mathematics import Expansion
+from netlet.engine.program import COMBINE, neutral
+from netlet.engine.tiling import Schedule
+
+PARAMETERS = "ptr %table, i64 %step, i64 %cursor, i64 %part, i64 %parts"
+_UNROLLED_INSTRUCTIONS = 160
+
+
+class _Turn(NamedTuple):
+    """Where an axis stands: `counter * scale + shift`. Of the lanes from there on, `valid` lie inside the axis."""
+
+    counter: Value | None
+    scale: int = 1
+    shift: int = 0
+    valid: int = 0
+
+
+Point = dict[Axis, _Turn]
+Tile = dict[Axis, list[_Turn]]
+
+
+def _points(tile: Tile) -> list[Point]:
+    return [dict(zip(tile, turns, strict=True)) for turns in itertools.product(*tile.values())]
+
+
+class _Evaluation:
+    """The values of expressions at one point. What does not vary along the lanes stays a scalar."""
+
+    def __init__(self, writer: "KernelWriter", point: Point, given: Mapping[Any, Value] | None = None) -> None:
+        self.writer, self.function, self.point = writer, writer.function, point
+        self.lane, self.lanes = writer.kernel.lane, writer.lanes
+        self.known: dict[Any, Value] = dict(given or {})
+
+    def value(self, value: Expression) -> Value:
+        key = value.key if isinstance(value, Element) else Total if isinstance(value, Total) else value
+        if key not in self.known:
+            self.known[key] = self._value(value)
+        return self.known[key]
+
+    def _value(self, value: Expression) -> Value:
+        if isinstance(value, Constant):
+            return constant(value.value, value.dtype)
+        if isinstance(value, Element):
+            pointer, width = self.address(value)
+            # The workspace has room after every buffer, and what is read from there is never used.
+            valid = self.valid() if width > 1 and (value.buffer.slot or pointer.width > 1) else None
+            return self.function.load(
+                pointer, value.dtype, width, valid, pinned=value.buffer in self.writer.kernel.written
+            )
+        if isinstance(value, Position):
+            return self.number(value.place[0], value.dtype)
+        operands = [self.value(operand) for operand in value.operands]
+        if value.operation == "cast":
+            return self.function.cast(operands[0], value.dtype)
+        if value.operation == "bits":
+            return self.function.convert("bitcast", operands[0], value.dtype)
+        return self.function.operate(value.operation, *operands)
+
+    def valid(self) -> int | None:
+        return self.point[self.lane].valid if self.lane in self.point else None
+
+    def _terms(self, index: Index) -> tuple[list[Value], int]:
+        """The parts of an index for the first lane, outermost loop first, and its constant part."""
+        parts, shift = [], index.constant
+        for atom, factor in index.terms.items():
+            turn = self.point[atom] if isinstance(atom, Axis) else _Turn(self._atom(atom))
+            shift += turn.shift * factor
+            if turn.counter:
+                parts.append(self.function.operate("multiply", turn.counter, constant(turn.scale * factor)))
+        return sorted(parts, key=lambda part: part.depth), shift
+
+    def _atom(self, atom: Atom) -> Value:
+        assert not isinstance(atom, Axis)
+        if isinstance(atom, Quotient):
+            return self.function.operate("divide", self.number(atom.dividend, "int64"), constant(atom.divisor))
+        return self.clamped(atom.value, atom.extent - 1)
+
+    def clamped(self, value: Expression, most: int) -> Value:
+        number = self.function.cast(self.value(value), "int64")
+        inside = self.function.pure("bool", number.width, f"icmp ule {number}, {self._wide(most, number)}", number)
+        return self.function.operate("where", inside, number, constant(0))
+
+    def _wide(self, number: int, like: Value) -> str:
+        return self.function.widen(constant(number), like.width).name
+
+    def number(self, index: Index, dtype: str) -> Value:
+        parts, shift = self._terms(index)
+        total = constant(shift, dtype)
+        for part in parts:
+            total = self.function.operate("add", total, self.function.cast(part, dtype))
+        if self.lane and (slope := index.terms.get(self.lane)):
+            total = self.function.operate("add", total, constants([slope * lane for lane in range(self.lanes)], dtype))
+        return total
+
+    def address(self, element: Element, *, scalar: bool = False) -> tuple[Value, int]:
+        """One pointer or a vector of them, and how many elements they stand for."""
+        (offset,), pointer = element.place, self.writer.base(element.buffer)
+        slope = offset.slope(self.lane) if self.lane and not scalar else 0
+        if slope not in (0, 1):
+            return self.function.offset(pointer, element.dtype, self.number(offset, "int64")), self.lanes
+        parts, shift = self._terms(offset)
+        for part in [*parts, constant(shift)]:
+            pointer = self.function.offset(pointer, element.dtype, part)
+        return pointer, self.lanes if slope else 1
+
+
+class KernelWriter:
+    """`homes` gives each buffer's entry in the table of addresses, and its offset in bytes from there."""
+
+    def __init__(
+        self, schedule: Schedule, lanes: int, homes: Mapping[Buffer, tuple[int, int]], declarations: dict[str, None]
+    ) -> None:
+        self.schedule, self.lanes, self.homes = schedule, lanes, homes
+        self.kernel = schedule.kernel.rewritten(Expansion())
+        self.spacious = [store.target in schedule.spacious for store in schedule.kernel.stores]
+        self.function = Function(declarations)
+        lane = self.kernel.lane
+        slopes = [(x.buffer.slot, x.place[0].slope(lane)) for x in self.kernel.loads] if lane else []
+        # Where every access may run into padding, the last vector needs no code of its own.
+        self.overruns = (
+            lane in self.kernel.axes
+            and all(self.spacious)
+            and all(slope == 0 or (slope == 1 and not slot) for slot, slope in slopes)
+        )
+
+    def text(self, name: str) -> str:
+        start: Tile = {STEP: [_Turn(Value("%step", "int64"))], CURSOR: [_Turn(Value("%cursor", "int64"))]}
+        self._nest([*self.schedule.blocked, *self.kernel.axes], start, self._tile)
+        return self.function.text(f"internal void @{name}({PARAMETERS})")
+
+    def base(self, buffer: Buffer) -> Value:
+        entry, offset = self.homes[buffer]
+        pointer = self.function.load(
+            self.function.offset(Value("%table", "pointer"), "pointer", constant(entry)), "pointer"
+        )
+        return self.function.offset(pointer, "uint8", constant(offset))
+
+    def _nest(
+        self,
+        axes: Sequence[Axis],
+        tile: Tile,
+        body: Callable[..., Sequence[Value] | None],
+        carried: Sequence[Value] = (),
+        unrolled: Sequence[Axis] = (),
+    ) -> Sequence[Value]:
+        """Loop over `axes`, and call `body(tile, *carried)` for each kind of tile: the whole ones and the last."""
+        if not axes:
+            return body(tile, *carried) or ()
+        axis, span = axes[0], self.kernel.span
+        width, size = self.lanes if axis is self.kernel.lane else 1, self.schedule.tile.get(axis, 1)
+
+        def run(counter: Value | None, first: int, count: int, values: Sequence[Value]) -> Sequence[Value]:
+            turns = [_Turn(counter, size * width, first + at, min(width, count - at)) for at in range(0, count, width)]
+            return self._nest(axes[1:], tile | {axis: turns}, body, values, unrolled)
+
+        def whole_tile(counter: Value, *values: Value) -> Sequence[Value]:
+            return run(counter, 0, size * width, values)
+
+        if span and axis is span.axis:
+            here = _Evaluation(self, _points(tile)[0])
+            start, stop = (here.clamped(bound, axis.extent) for bound in (span.start, span.stop))
+            return self.function.loop(start, stop, whole_tile, carried)
+        whole, rest = divmod(-(-axis.extent // width) * width if self.overruns else axis.extent, size * width)
+        if axis is self.schedule.shared:
+            start, stop = (self._share(whole + bool(rest), end) for end in (0, 1))
+            beyond = self.function.operate("less", constant(whole), stop)
+            if whole:
+                self.function.loop(start, self.function.operate("where", beyond, constant(whole), stop), whole_tile)
+            if rest:
+                self.function.loop(constant(whole), stop, lambda _: run(None, whole * size * width, rest, ()))
+            return ()
+        if whole == 1 or axis in unrolled:
+            for turn in range(whole):
+                carried = run(None, turn * size * width, size * width, carried)
+        elif whole:
+            carried = self.function.loop(constant(0), constant(whole), whole_tile, carried)
+        return run(None, whole * size * width, rest, carried) if rest else carried
+
+    def _share(self, turns: int, end: int) -> Value:
+        operate = self.function.operate
+        part = operate("add", Value("%part", "int64"), constant(end))
+        return operate("divide", operate("multiply", part, constant(turns)), Value("%parts", "int64"))
+
+    def _tile(self, tile: Tile) -> None:
+        if self.kernel.across:
+            self._transpose(tile)
+        elif not self.kernel.term:
+            self._finish(_points(tile)[0], None)
+        elif self.kernel.lane in self.kernel.reduced:
+            self._finish_across_lanes(tile, self._reduce(tile))
+        else:
+            self._finish_tile(tile, self._reduce(tile))
+
+    def _combined(self, first: Value, second: Value) -> Value:
+        left, right = Expression("given", first.dtype), Expression("given", first.dtype)
+        return _Evaluation(self, {}, {left: first, right: second}).value(COMBINE[self.kernel.combine](left, right))
+
+    def _reduce(self, tile: Tile) -> Sequence[Value]:
+        kernel, term, points = self.kernel, self.kernel.term, _points(tile)
+        assert term
+        width = self.lanes if kernel.lane else 1
+        nothing = self.function.widen(constant(neutral(kernel.combine, term.dtype).value, term.dtype), width)
+        # Hold the operand that has fewer values in registers, and stream the other past it.
+        streamed = max(
+            (load.axes for load in elements([term])),
+            key=lambda axes: math.prod(len(turns) for axis, turns in tile.items() if axis in axes),
+            default=frozenset(),
+        )
+        order = sorted(range(len(points)), key=lambda n: [t.shift for a, t in points[n].items() if a in streamed])
+
+        def add_terms(inner: Tile, *sums: Value) -> list[Value]:
+            here, results = {axis: inner[axis][0] for axis in axes}, list(sums)
+            for number in order:
+                value = _Evaluation(self, points[number] | here).value(term)
+                if kernel.lane in here and here[kernel.lane].valid < width:
+                    value = self.function.operate("where", first_lanes(here[kernel.lane].valid, width), value, nothing)
+                results[number] = self._combined(sums[number], value)
+            return results
+
+        axes = sorted((a for a in kernel.reduced if a not in self.schedule.blocked), key=lambda a: a is kernel.lane)
+        work = len(points) * costs.term_instructions(kernel)
+        short = [a for a in axes[-1:] if costs.vectors(kernel, [a], kernel.lane, self.lanes) * work <= 48]
+        return self._nest(axes, tile, add_terms, [nothing] * len(points), short)
+
+    def _finish(self, point: Point, total: Value | None) -> None:
+        here = _Evaluation(self, point, {Total: total} if total else None)
+        width = self.lanes if self.kernel.lane else 1
+        values = [self.function.widen(here.value(store.value), width) for store in self.kernel.stores]
+        pointers = [here.address(store.target)[0] for store in self.kernel.stores]
+        for value, pointer, spacious in zip(values, pointers, self.spacious, strict=True):
+            self.function.store(value, pointer, None if spacious and pointer.width == 1 else here.valid())
+
+    def _finish_tile(self, tile: Tile, totals: Sequence[Value]) -> None:
+        points = _points(tile)
+        rolled = [axis for axis, turns in tile.items() if len(turns) > 1 and axis is not self.kernel.lane]
+        work = len(points) * costs.instructions(store.value for store in self.kernel.stores)
+        if work <= _UNROLLED_INSTRUCTIONS or not rolled:
+            for point, total in zip(points, totals, strict=True):
+                self._finish(point, total)
+            return
+        # A long ending is compiled once, as a loop over the tile's rows, which wait on the stack.
+        function, axis, (_, dtype, width, _) = self.function, max(rolled, key=lambda a: len(tile[a])), totals[0]
+        first, row = tile[axis][0], _points(tile | {axis: tile[axis][:1]})
+        stack = function.scratch(dtype, len(points) * width)
+        for point, total in zip(points, totals, strict=True):
+            place = (point[axis].shift - first.shift) * len(row) + row.index(point | {axis: first})
+            function.store(total, function.offset(stack, dtype, constant(place * width)))
+
+        def finish_row(counter: Value) -> None:
+            line = function.offset(stack, dtype, function.operate("multiply", counter, constant(len(row) * width)))
+            if first.counter:
+                counter = function.operate(
+                    "add", function.operate("multiply", first.counter, constant(first.scale)), counter
+                )
+            for place, point in enumerate(row):
+                total = function.load(function.offset(line, dtype, constant(place * width)), dtype, width)
+                self._finish(point | {axis: _Turn(counter, 1, first.shift)}, total)
+
+        function.loop(constant(0), constant(len(tile[axis])), finish_row)
+
+    def _finish_across_lanes(self, tile: Tile, sums: Sequence[Value]) -> None:
+        """Fold each vector of partial results to one number, many vectors at a time, and store neighbours together."""
+        function, (store,), points = self.function, self.kernel.stores, _points(tile)
+        offset = store.target.place[0]
+        shifts = [sum(turn.shift * offset.terms.get(axis, 0) for axis, turn in point.items()) for point in points]
+        order = sorted(range(len(points)), key=shifts.__getitem__)
+        for group in (order[start : start + self.lanes] for start in range(0, len(order), self.lanes)):
+            vectors, size = [sums[number] for number in group], self.lanes
+            while size := size // 2:
+                pairs = [(x, vectors[n + size] if n + size < len(vectors) else x) for n, x in enumerate(vectors[:size])]
+                vectors = [self._combined(*function.exchange(*pair, size)) for pair in pairs]
+            for _, run in itertools.groupby(enumerate(group), key=lambda pair: shifts[pair[1]] - pair[0]):
+                lanes = [lane for lane, _ in run]
+                here = _Evaluation(self, points[group[lanes[0]]])
+                value, (pointer, _) = (
+                    function.shuffle(vectors[0], vectors[0], lanes),
+                    here.address(store.target, scalar=True),
+                )
+                if self.schedule.blocked:
+                    blocks = here.number(Index(dict.fromkeys(self.schedule.blocked, 1)), "int64")
+                    earlier = function.load(pointer, value.dtype, value.width, pinned=True)
+                    fresh = function.operate("equal", blocks, constant(0))
+                    value = function.operate("where", fresh, value, function.operate("add", earlier, value))
+                function.store(value, pointer)
+
+    def _transpose(self, tile: Tile) -> None:
+        function, (store,), lane, across = self.function, self.kernel.stores, self.kernel.lane, self.kernel.across
+        assert lane and across and isinstance(store.value, Element)
+        points, turn = _points(tile), tile[lane][0]
+        dtype = "uint8" if store.value.dtype == "bool" else store.value.dtype
+        rows = [Value("zeroinitializer", dtype, self.lanes)] * self.lanes
+        for row in range(turn.valid):
+            here = _Evaluation(self, points[0] | {lane: turn._replace(shift=turn.shift + row)})
+            pointer, _ = here.address(store.value, scalar=True)
+            rows[row] = function.load(pointer, dtype, self.lanes, len(points) if store.value.buffer.slot else None)
+        size = self.lanes
+        while size := size // 2:
+            for row in (row for row in range(self.lanes) if not row & size):
+                rows[row], rows[row + size] = function.exchange(rows[row], rows[row + size], size)
+        for point, column in zip(points, rows, strict=False):
+            function.store(column, _Evaluation(self, point).address(store.target)[0])

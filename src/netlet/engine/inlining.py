@@ -1,0 +1,51 @@
+"""Drops kernels that nothing reads, and moves elementwise work into its only reader."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from netlet.engine.expressions import Buffer, Element, Expression, Rewriter
+from netlet.engine.program import FAULT, Kernel
+
+
+def inline(kernels: Sequence[Kernel]) -> list[Kernel]:
+    # Backwards, so that a kernel's readers have their final form when its turn comes.
+    kept: list[Kernel] = []
+    readers: dict[Buffer, set[int]] = defaultdict(set)
+    changing = {buffer for kernel in kernels for buffer in kernel.written if buffer.slot}
+    for kernel in reversed(kernels):
+        if not any(buffer.slot or readers[buffer] for buffer in kernel.written):
+            continue
+        home = len(kept)
+        users = readers[kernel.stores[0].target.buffer]
+        if len(users) == 1 and _fits_inside(kernel, kept[min(users)], changing):
+            home = min(users)
+            kept[home] = _absorbed(kernel, kept[home])
+        else:
+            kept.append(kernel)
+        for buffer in kernel.read:
+            readers[buffer].add(home)
+    return kept[::-1]
+
+
+def _fits_inside(kernel: Kernel, reader: Kernel, changing: set[Buffer]) -> bool:
+    if not kernel.defines or kernel.kept or kernel.term:
+        return False
+    if not changing.isdisjoint(kernel.read) and (reader.ordered or not (changing - {FAULT}).isdisjoint(reader.written)):
+        return False  # the weights that it reads may have been updated by then
+    buffer = kernel.stores[0].target.buffer
+    reads = sum(load.buffer is buffer for load in reader.loads)
+    points = math.prod(reader.length(axis) for axis in reader.axes + reader.reduced)
+    return reads * points <= math.prod(buffer.shape)  # nothing is computed twice
+
+
+def _absorbed(kernel: Kernel, reader: Kernel) -> Kernel:
+    (store,) = kernel.stores
+
+    def load(element: Element) -> Expression:
+        if element.buffer is not store.target.buffer:
+            return element
+        pairs = zip(store.target.place, element.place, strict=True)
+        return Rewriter({axis: index for own, index in pairs if (axis := own.plain())}).value(store.value)
+
+    return reader.rewritten(Rewriter(load=load))

@@ -1,0 +1,93 @@
+"""LLVM text to machine code in this process, through a cache in memory and one on disk."""
+
+import functools
+import hashlib
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+from llvmlite import binding as llvm
+
+from netlet.engine.targets import Target, current_target
+from netlet.system import cache_folder, replacing
+
+_KEPT_IN_MEMORY = 64
+_KEPT_ON_DISK = 2_000
+_lock = threading.RLock()  # folds that need the same code wait for one compilation
+_loaded: OrderedDict[str, "Code"] = OrderedDict()
+
+
+class Code:
+    """Machine code that is ready to call. It is freed with the last reference to it."""
+
+    def __init__(self, target: Target, machine_code: bytes, facts: dict[str, Any]) -> None:
+        self.facts = facts
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        return int(self._engine.get_function_address(function))
+
+
+def assemble(text: str, target: Target) -> bytes:
+    # The text is already tiled, vectorised and free of repeats, so LLVM's own passes would only add time.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module, target.machine() as machine:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        return bytes(machine.emit_object(module))
+
+
+def load(signature: str, write: Callable[[Target], tuple[str, dict[str, Any]]]) -> Code:
+    """The code that `write` gives as LLVM text and facts. `signature` must tell all that these depend on."""
+    target = current_target()
+    name = hashlib.sha256(repr((signature, target, _engine_version())).encode()).hexdigest()
+    with _lock:
+        if name not in _loaded:
+            path = cache_folder("code") / name
+            if (entry := _read(path)) is None:
+                text, facts = write(target)
+                entry = assemble(text, target), facts
+                _write(path, *entry)
+            _loaded[name] = Code(target, *entry)
+            if len(_loaded) > _KEPT_IN_MEMORY:
+                _loaded.popitem(last=False)
+        _loaded.move_to_end(name)
+        return _loaded[name]
+
+
+@functools.cache
+def _engine_version() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return llvmlite.__version__ + hashlib.sha256(sources).hexdigest()
+
+
+def _seal(path: Path, contents: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + contents).digest()
+
+
+def _read(path: Path) -> tuple[bytes, dict[str, Any]] | None:
+    """An entry is its checksum, a line of JSON and an object file. A damaged one counts as absent."""
+    with suppress(OSError):
+        entry = path.read_bytes()
+        if entry[:32] == _seal(path, entry[32:]):
+            facts, _, machine_code = entry[32:].partition(b"\n")
+            return machine_code, json.loads(facts)
+    return None
+
+
+def _write(path: Path, machine_code: bytes, facts: dict[str, Any]) -> None:
+    contents = json.dumps(facts).encode() + b"\n" + machine_code
+    with suppress(OSError):  # a full or read-only disk only costs the next run a compilation
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            scratch.write_bytes(_seal(path, contents) + contents)
+        entries = list(path.parent.iterdir())
+        if len(entries) > _KEPT_ON_DISK:
+            for old in sorted(entries, key=lambda entry: entry.stat().st_mtime)[: _KEPT_ON_DISK // 4]:
+                old.unlink()

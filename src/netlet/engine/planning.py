@@ -1,0 +1,245 @@
+"""Chooses the axis that fills each kernel's vector lanes, lays out the buffers to suit, and fuses kernels."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from netlet.engine import costs
+from netlet.engine.expressions import BYTES, Buffer, Element, Expression, Rewriter, elements
+from netlet.engine.indexing import UNBOUNDED, Axis, Index, Lookup, ravel
+from netlet.engine.program import FAULT, Kernel, Store, loops
+
+Strides = dict[Buffer, tuple[int, ...]]
+
+
+@dataclass
+class Plan:
+    kernels: list[Kernel]
+    strides: Strides
+    cycles: float
+
+
+def plan(kernels: Sequence[Kernel], rows: int, lanes: int) -> Plan:
+    """With the batch in the lanes, narrow layers waste nothing; with features there, small batches waste nothing."""
+    choices = [True] if rows % lanes == 0 else [False] if rows == 1 else [True, False]
+    return min((_Planner(lanes, batch_first).plan(kernels) for batch_first in choices), key=lambda made: made.cycles)
+
+
+def _lay_out(buffer: Buffer, inner: int | None, padding: int) -> tuple[int, ...]:
+    """Strides with dimension `inner` last and rounded up to `padding`, so that whole vectors fit."""
+    order = sorted(range(len(buffer.shape)), key=lambda dimension: dimension == inner)
+    strides, stride = [0] * len(order), 1
+    for dimension in reversed(order):
+        strides[dimension] = stride
+        stride = -(-stride * buffer.shape[dimension] // padding) * padding
+        if padding > 1 and stride * BYTES[buffer.dtype] % 512 == 0:  # or all rows would fall in a few cache sets
+            stride += 64 // BYTES[buffer.dtype]
+    return tuple(strides)
+
+
+def _dimension_of(element: Element, lane: Axis | None) -> int | None:
+    """The one dimension in which `lane` walks element by element, if there is one."""
+    slopes = [index.slope(lane) if lane else 0 for index in element.place]
+    return slopes.index(1) if slopes.count(1) == 1 and slopes.count(0) == len(slopes) - 1 else None
+
+
+class _Planner:
+    def __init__(self, lanes: int, batch_first: bool) -> None:
+        self.lanes, self.batch_first = lanes, batch_first
+        self.kernels: list[Kernel] = []
+        self.needs: list[set[int]] = []  # of each kernel: those that must run before it
+        self.writers: dict[Buffer, list[int]] = defaultdict(list)
+        self.readers: dict[Buffer, list[int]] = defaultdict(list)
+        self.strides: Strides = {}
+        self.copies: dict[tuple[Buffer, int], Buffer] = {}
+        self.cycles = 0.0
+
+    def plan(self, kernels: Sequence[Kernel]) -> Plan:
+        for kernel in kernels:
+            self.strides.update({buffer: buffer.strides for buffer in [*kernel.read, *kernel.written] if buffer.slot})
+            cycles, lane = min(((self._cost(kernel, x), x) for x in self._lanes(kernel)), key=lambda pair: pair[0])
+            if not self._fuse(kernel, cycles):
+                self.cycles += cycles
+                self._append(self._settle(replace(kernel, lane=lane)))
+        return Plan(self._finished(), self.strides, self.cycles)
+
+    def _preferred(self, kernel: Kernel) -> Axis | None:
+        if self.batch_first and kernel.batch in kernel.axes:
+            return kernel.batch
+        return kernel.axes[-1] if kernel.axes else None
+
+    def _lanes(self, kernel: Kernel) -> list[Axis | None]:
+        barred = {kernel.span.axis, *kernel.span.start.axes, *kernel.span.stop.axes} if kernel.span else set()
+        allowed = [axis for axis in reversed(kernel.axes + kernel.reduced) if axis not in barred]
+        if kernel.ordered:  # the lanes must go to different places
+            allowed = [axis for axis in allowed if all(self._separates(store.target, axis) for store in kernel.stores)]
+        return [*allowed, None]
+
+    @staticmethod
+    def _separates(target: Element, axis: Axis) -> bool:
+        slopes = [index.slope(axis) for index in target.place]
+        return None not in slopes and any(slopes)
+
+    def _slope(self, element: Element, lane: Axis | None) -> int | None:
+        return ravel(element.place, self.strides[element.buffer]).slope(lane) if lane else 0
+
+    def _scattered(self, kernel: Kernel, element: Element, lane: Axis | None) -> float:
+        """The cost of moving `element` lane by lane."""
+        in_term = kernel.term and element.key in {load.key for load in elements([kernel.term])}
+        axes = kernel.axes + (kernel.reduced if in_term else ())
+        return math.prod(kernel.length(axis) for axis in axes) * costs.GATHER
+
+    def _copy_cost(self, kernel: Kernel, load: Element, lane: Axis | None) -> float:
+        """The cost of a copy that `lane` could read as whole vectors."""
+        buffer, dimension = load.buffer, _dimension_of(load, lane)
+        if dimension is None or buffer in kernel.written or UNBOUNDED in buffer.shape:
+            return math.inf
+        if (buffer, dimension) in self.copies:
+            return 0
+        narrow = [n for d, n in enumerate(buffer.shape) if d == dimension or self.strides[buffer][d] == 1]
+        waste = math.prod(math.sqrt(-(-n // self.lanes) * self.lanes / n) for n in narrow if n > 1)
+        return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE
+
+    def _cost(self, kernel: Kernel, lane: Axis | None) -> float:
+        cycles = costs.arithmetic(kernel, lane, self.lanes)
+        for load in kernel.loads:
+            if load.buffer in self.strides and self._slope(load, lane) not in (0, 1):
+                cycles += min(self._scattered(kernel, load, lane), self._copy_cost(kernel, load, lane))
+        if lane in kernel.reduced:
+            return cycles
+        points = math.prod(kernel.length(axis) for axis in kernel.axes)
+        for target in (store.target for store in kernel.stores):
+            fresh = target.buffer not in self.strides
+            if lane and (_dimension_of(target, lane) is None if fresh else self._slope(target, lane) != 1):
+                cycles += points * costs.GATHER
+            elif fresh and lane is not self._preferred(kernel) and lane:  # its readers will likely want a copy
+                cycles += points / self.lanes * costs.TRANSPOSE * 1.2
+        return cycles
+
+    def _settle(self, kernel: Kernel) -> Kernel:
+        """Lay out what the kernel writes, and give it transposed copies of what it cannot read as vectors."""
+        along_lanes = kernel.lane in kernel.axes
+        inner = kernel.lane if along_lanes else self._preferred(kernel)
+        for target in (store.target for store in kernel.stores if store.target.buffer not in self.strides):
+            padded = along_lanes or (inner is not None and inner is kernel.batch)
+            self.strides[target.buffer] = _lay_out(
+                target.buffer, _dimension_of(target, inner), self.lanes if padded else 1
+            )
+
+        def load(element: Element) -> Expression:
+            if element.buffer not in self.strides:
+                self.strides[element.buffer] = _lay_out(element.buffer, None, 1)
+            dimension = _dimension_of(element, kernel.lane)
+            if dimension is None or self._slope(element, kernel.lane) == 1:
+                return element
+            if self._copy_cost(kernel, element, kernel.lane) > self._scattered(kernel, element, kernel.lane):
+                return element
+            return self._copy(element.buffer, dimension).at(element.place)
+
+        return kernel.rewritten(Rewriter(load=load))
+
+    def _copy(self, buffer: Buffer, dimension: int) -> Buffer:
+        if (buffer, dimension) not in self.copies:
+            copy = self.copies[buffer, dimension] = Buffer(buffer.shape, buffer.dtype)
+            self.strides[copy] = _lay_out(copy, dimension, self.lanes)
+            axes, place = loops(buffer.shape)
+            source = buffer.at(place)
+            across = next((axis for axis in axes if self._slope(source, axis) == 1), None)
+            self._append(Kernel(axes, (Store(copy.at(place), source),), lane=place[dimension].plain(), across=across))
+        return self.copies[buffer, dimension]
+
+    def _before(self, kernel: Kernel) -> set[int]:
+        found = {number for buffer in [*kernel.read, *kernel.written] for number in self.writers[buffer]}
+        found.update(number for buffer in kernel.written for number in self.readers[buffer])
+        if kernel.ordered or any(buffer.slot for buffer in kernel.written):
+            found.update(self.writers[FAULT])
+        return found
+
+    def _append(self, kernel: Kernel) -> None:
+        self.kernels.append(kernel)
+        self.needs.append(set())
+        self._enter(kernel, len(self.kernels) - 1)
+
+    def _enter(self, kernel: Kernel, number: int) -> None:
+        self.needs[number] |= self._before(kernel) - {number}
+        for buffer in kernel.read:
+            self.readers[buffer].append(number)
+        for buffer in kernel.written:
+            self.writers[buffer].append(number)
+
+    def _ancestors(self, numbers: Iterable[int]) -> set[int]:
+        found: set[int] = set()
+        pending = list(numbers)
+        while pending:
+            new = self.needs[pending.pop()] - found
+            found |= new
+            pending.extend(new)
+        return found
+
+    def _fuse(self, kernel: Kernel, alone: float) -> bool:
+        """Compute an elementwise kernel inside one that makes its input, while that input is still in a register."""
+        if kernel.term or kernel.ordered or kernel.span or kernel.kept:
+            return False
+        before = self._before(kernel)
+        last = before - self._ancestors(before)  # any other would have to run both before and after
+        for load in kernel.loads:
+            number = next(iter(self.writers[load.buffer]), -1)
+            guest = self._aligned(kernel, load, self.kernels[number]) if number in last else None
+            host = self.kernels[number] if guest else kernel
+            if guest and (cycles := self._cost(guest, host.lane)) <= alone + 10:
+                self.cycles += cycles
+                guest = self._settle(replace(guest, lane=host.lane))
+                stored = {store.target.key: store.value for store in host.stores}
+                joined = guest.rewritten(Rewriter(load=lambda element, stored=stored: stored.get(element.key, element)))  # type: ignore[misc]
+                self.kernels[number] = replace(host, stores=host.stores + joined.stores)
+                self._enter(guest, number)
+                return True
+        return False
+
+    def _aligned(self, kernel: Kernel, load: Element, host: Kernel) -> Kernel | None:
+        """`kernel` on the host's axes, if the two can run point by point together."""
+        if host.ordered or host.across or host.span or host.lane in host.reduced or len(self.writers[load.buffer]) > 1:
+            return None
+        if FAULT in host.written or (FAULT in kernel.written and any(buffer.slot for buffer in host.written)):
+            return None
+        target = next(store.target for store in host.stores if store.target.buffer is load.buffer)
+        pairs = {mine.plain(): theirs.plain() for mine, theirs in zip(load.place, target.place, strict=True)}
+        axes = {mine: theirs for mine, theirs in pairs.items() if mine and theirs and mine.extent == theirs.extent}
+        if set(axes) != set(kernel.axes) or set(axes.values()) != set(host.axes) or len(axes) != len(host.axes):
+            return None
+        guest = kernel.rewritten(Rewriter({mine: Index.of(theirs) for mine, theirs in axes.items()}))
+        guest = replace(guest, axes=host.axes, batch=axes.get(kernel.batch))  # type: ignore[arg-type]
+        own = {store.target.key for store in host.stores + guest.stores}
+        shared = [x for x in guest.loads if x.buffer in host.written] + [
+            x for x in host.loads if x.buffer in guest.written
+        ]
+        summed = {x.buffer for x in elements([host.term])} if host.term else set()
+        if any(x.key not in own for x in shared) or not summed.union(host.written).isdisjoint(guest.written):
+            return None
+        if any(len(self.writers[x.buffer]) > 1 or any(map(_looks_up, x.place)) for x in shared):
+            return None
+        return guest
+
+    def _finished(self) -> list[Kernel]:
+        """The kernels in an order that respects their needs, less the stores that fusion left unread."""
+        order: dict[int, None] = {}
+        pending = list(reversed(range(len(self.kernels))))
+        while pending:
+            if waiting := sorted(self.needs[pending[-1]] - order.keys(), reverse=True):
+                pending.extend(waiting)
+            else:
+                order[pending.pop()] = None
+        read: set[Buffer] = set()
+        kernels = []
+        for kernel in (self.kernels[number] for number in reversed(order)):
+            read.update(kernel.read if kernel.ordered else ())  # what it stores may be for its own next turn, or step
+            stores = tuple(store for store in kernel.stores if store.target.buffer.slot or store.target.buffer in read)
+            if stores:
+                kernels.append(replace(kernel, stores=stores))
+                read.update(kernels[-1].read)
+        return kernels[::-1]
+
+
+def _looks_up(index: Index) -> bool:
+    return any(isinstance(atom, Lookup) for atom in index.atoms())

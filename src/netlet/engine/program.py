@@ -1,0 +1,212 @@
+"""A step as a list of kernels, each a nest of loops over scalar expressions, and the means to build one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+from netlet.engine.expressions import (
+    FLOATS,
+    Buffer,
+    Constant,
+    Element,
+    Expression,
+    Rewriter,
+    Total,
+    elements,
+    maximum,
+    minimum,
+)
+from netlet.engine.indexing import UNBOUNDED, ZERO, Axis, Index, Place, dense_strides, place_of
+
+Shape = tuple[int, ...]
+COMBINE: dict[str, Callable[[Expression, Expression], Expression]] = {
+    "sum": operator.add,
+    "product": operator.mul,
+    "max": maximum,
+    "min": minimum,
+}
+FAULT = Buffer((), "int32", "fault")
+"""Set when a step meets data that PyTorch would refuse. The step then ends before it changes anything."""
+ORDER = Buffer((UNBOUNDED,), "int64", "order", (1,))
+"""The numbers of the rows to visit."""
+_UNROLLED_TERMS = 4
+_TYPICAL_SPAN = 32
+
+
+def neutral(combine: str, dtype: str) -> Constant:
+    largest = math.inf if dtype in FLOATS else 2**63 - 1 if dtype == "int64" else 2**31 - 1
+    return Constant({"sum": 0, "product": 1, "max": -largest, "min": largest}[combine], dtype)
+
+
+def outside(slot: str, shape: Sequence[int], dtype: str) -> Buffer:
+    """A contiguous array that the caller owns."""
+    return Buffer(tuple(shape), dtype, slot, dense_strides(shape))
+
+
+@dataclass(frozen=True)
+class Store:
+    target: Element
+    value: Expression
+
+
+@dataclass(frozen=True)
+class Span:
+    """Makes `axis` run between bounds that are read from data, as over the words of one text."""
+
+    axis: Axis
+    start: Expression
+    stop: Expression
+
+
+@dataclass(eq=False, frozen=True)
+class Kernel:
+    """At every point of `axes`: combine `term` over `reduced`, compute the stores' values, then store them."""
+
+    axes: tuple[Axis, ...]
+    stores: tuple[Store, ...]
+    reduced: tuple[Axis, ...] = ()
+    combine: str = "sum"
+    term: Expression | None = None
+    span: Span | None = None
+    defines: bool = False  # its one store fills a buffer that nothing else writes, point for point
+    kept: bool = False  # never computed inside its reader
+    ordered: bool = False  # several points may store to one place, so they must take turns
+    batch: Axis | None = None  # the axis that runs over the batch's rows
+    lane: Axis | None = None  # the axis that fills the vector lanes
+    across: Axis | None = None  # in a transposing copy, the axis along which the source is read
+
+    @cached_property
+    def values(self) -> list[Expression]:
+        """The roots of everything that the kernel evaluates."""
+        roots = [value for store in self.stores for value in (store.value, *store.target.inputs)]
+        return roots + ([self.term] if self.term else []) + ([self.span.start, self.span.stop] if self.span else [])
+
+    @cached_property
+    def loads(self) -> list[Element]:
+        return elements(self.values)
+
+    @cached_property
+    def read(self) -> dict[Buffer, None]:
+        return dict.fromkeys(load.buffer for load in self.loads)
+
+    @cached_property
+    def written(self) -> dict[Buffer, None]:
+        return dict.fromkeys(store.target.buffer for store in self.stores)
+
+    def length(self, axis: Axis) -> int:
+        """How many turns `axis` takes, or can be expected to."""
+        return min(axis.extent, _TYPICAL_SPAN) if self.span and axis is self.span.axis else axis.extent
+
+    def rewritten(self, rewriter: Rewriter) -> Kernel:
+        return replace(
+            self,
+            stores=tuple(Store(rewriter.target(store.target), rewriter.value(store.value)) for store in self.stores),
+            term=self.term and rewriter.value(self.term),
+            span=self.span and Span(self.span.axis, rewriter.value(self.span.start), rewriter.value(self.span.stop)),
+        )
+
+
+Touch = Callable[[Callable[[Place, Expression, Expression], Sequence[Store]]], None]
+"""Adds a kernel that visits some rows of a gradient, and stores `body(place, value, counts)` for each."""
+
+
+@dataclass(frozen=True)
+class Array:
+    """A tensor while it is being lowered: an expression for each place."""
+
+    shape: Shape
+    dtype: str
+    at: Callable[[Place], Expression]
+    touches: tuple[Touch, ...] = ()  # of an embedding's gradient: the same values, as visits to the rows in use
+
+    @staticmethod
+    def of(buffer: Buffer) -> Array:
+        return Array(buffer.shape, buffer.dtype, buffer.at)
+
+    def broadcast(self, place: Place) -> Expression:
+        """The element that broadcasting puts at `place` of a larger array."""
+        own = place[len(place) - len(self.shape) :]
+        return self.at([index if size > 1 else ZERO for index, size in zip(own, self.shape, strict=True)])
+
+
+def loops(shape: Sequence[int]) -> tuple[tuple[Axis, ...], tuple[Index, ...]]:
+    """The axes that run over `shape`, and the place that they point to. A dimension of one needs no axis."""
+    axes = [Axis(size) for size in shape]
+    return tuple(axis for axis in axes if axis.extent > 1), place_of(axes)
+
+
+class Program:
+    """Kernels in an order that is right to run them in. The workspace starts as zeros and is never shared."""
+
+    def __init__(self) -> None:
+        self.kernels: list[Kernel] = []
+
+    def compute(self, shape: Sequence[int], value: Callable[[Place], Expression], *, kept: bool = False) -> Array:
+        axes, place = loops(shape)
+        result = value(place)
+        if not kept and not elements([result]):
+            return Array(tuple(shape), result.dtype, value)
+        buffer = Buffer(tuple(shape), result.dtype)
+        self.kernels.append(Kernel(axes, (Store(buffer.at(place), result),), defines=True, kept=kept))
+        return Array.of(buffer)
+
+    def reduce(
+        self,
+        shape: Sequence[int],
+        inner: Sequence[int],
+        term: Callable[[Place, Place], Expression],
+        combine: str = "sum",
+    ) -> Array:
+        """At each place of `shape`, combine `term(place, inner_place)` over all of `inner`."""
+        if math.prod(inner) <= _UNROLLED_TERMS:
+            turns = [[ZERO + turn for turn in turns] for turns in itertools.product(*map(range, inner))]
+            return self.compute(shape, lambda place: reduce(COMBINE[combine], (term(place, turn) for turn in turns)))
+        (axes, place), (reduced, inner_place) = loops(shape), loops(inner)
+        return self.total(Kernel(axes, (), reduced, combine, term(place, inner_place)), shape, place)
+
+    def total(self, reduction: Kernel, shape: Sequence[int], place: Place) -> Array:
+        """Add a kernel that has everything but its store, and return its result."""
+        assert reduction.term
+        buffer = Buffer(tuple(shape), reduction.term.dtype)
+        self.kernels.append(replace(reduction, stores=(Store(buffer.at(place), Total(buffer.dtype)),), defines=True))
+        return Array.of(buffer)
+
+    def write(self, shape: Sequence[int], stores: Callable[[Place], Sequence[Store]], *, ordered: bool = False) -> None:
+        axes, place = loops(shape)
+        self.kernels.append(Kernel(axes, tuple(stores(place)), ordered=ordered))
+
+    def put(
+        self,
+        buffer: Buffer,
+        source: Array,
+        to: Callable[[Place], Place] = tuple,
+        *,
+        add: bool = False,
+        once: bool = True,
+    ) -> None:
+        """Store or `add` each element of `source` at `to(place)`. `once` promises that no two share a place."""
+
+        def stores(place: Place) -> list[Store]:
+            target, value = buffer.at(to(place)), source.at(place).cast(buffer.dtype)
+            return [Store(target, target + value if add else value)]
+
+        self.write(source.shape, stores, ordered=add or not once)
+
+    def copy(self, source: Array) -> Buffer:
+        """A buffer that starts each step as `source`, for later kernels to write over."""
+        buffer = Buffer(source.shape, source.dtype)
+        self.put(buffer, source)
+        return buffer
+
+    def require(self, shape: Sequence[int], holds: Callable[[Place], Expression]) -> None:
+        """Stop the step, as a fault, unless the condition holds everywhere."""
+        self.put(FAULT, self.reduce((), shape, lambda _, place: (~holds(place)).cast("int32"), "max"))
+
+
+def filled(shape: Sequence[int], value: float, dtype: str = "float32") -> Array:
+    return Array(tuple(shape), dtype, lambda _: Constant(value, dtype))

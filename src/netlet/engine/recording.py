@@ -1,0 +1,171 @@
+"""Records the ATen operations that PyTorch runs. The only file that leans on PyTorch's dispatch machinery.
+
+Tensors are recorded as strided windows on their storage, so views need no record of their own.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from netlet.errors import NotCompilable
+
+# A float given to these is read at run time, so a new dropout rate or loss weight needs no new code.
+_SCALED_BY_ARGUMENT = {"mul", "div", "add", "sub", "rsub", "bernoulli"}
+_READS_VALUES = {"tolist", "numpy", "__array__", "__dlpack__", "__repr__", "__format__", "data_ptr", "apply_"}
+_ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
+
+
+class Window(NamedTuple):
+    storage: int
+    dtype: str
+    shape: tuple[int, ...] | None  # None if it depends on the batch, as with the words of its texts
+    strides: tuple[int, ...]
+    offset: int
+
+
+class Scalar(NamedTuple):
+    number: int
+
+
+@dataclass(frozen=True)
+class Operation:
+    operator: Any
+    arguments: list[Any]
+    options: dict[str, Any]
+    results: list[Window | None]
+
+    @property
+    def in_place(self) -> bool:
+        written = self.operator._schema.arguments[0].alias_info
+        return bool(written and written.is_write)
+
+    @property
+    def name(self) -> str:
+        return self.operator._opname.removesuffix("_")
+
+    def decomposition(self) -> Callable[..., Any] | None:
+        """PyTorch's own definition of this operation in simpler ones."""
+        packet = getattr(torch.ops.aten, self.name, None) if self.in_place else None
+        return decomposition_table.get(getattr(packet, self.operator._overloadname, self.operator))
+
+
+def map_nested(function: Callable[[Any], Any], thing: Any) -> Any:
+    if isinstance(thing, dict):
+        return {key: map_nested(function, value) for key, value in thing.items()}
+    if isinstance(thing, list | tuple) and not isinstance(thing, Window | Scalar):
+        return [map_nested(function, item) for item in thing]
+    return function(thing)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self, *, lift_scalars: bool = False) -> None:
+        super().__init__()
+        self.operations: list[Operation] = []
+        self.scalars: list[float] = []
+        self.leaves: dict[int, Tensor] = {}  # storages that were there before: weights, buffers, constants
+        self._ragged: dict[int, torch.Size] = {}
+        self._lift_scalars = lift_scalars
+        self._storages: dict[int, tuple[int, Any]] = {}
+        self._originals: dict[int, Any] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation would import the whole of torch.compile
+
+    def window(self, tensor: Tensor, *, made_here: bool = False) -> Window:
+        if tensor.layout != torch.strided or not tensor.is_cpu or type(tensor) not in (Tensor, torch.nn.Parameter):
+            raise NotCompilable("the step uses a tensor that is not a plain one on the CPU")
+        storage = tensor.untyped_storage()
+        if storage._cdata not in self._storages:
+            if not made_here:
+                self.leaves[len(self._storages)] = tensor
+            self._storages[storage._cdata] = len(self._storages), storage  # held, so that its address is not reused
+        number, dtype = self._storages[storage._cdata][0], dtype_name(tensor.dtype)
+        if number in self._ragged:
+            if tensor.shape != self._ragged[number]:
+                raise NotCompilable("the parts of Bags can only be handed to an EmbeddingBag")
+            return Window(number, dtype, None, (), 0)
+        return Window(number, dtype, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+
+    def ragged(self, tensor: Tensor) -> Window:
+        """Enter a tensor whose length depends on the batch."""
+        self._ragged[self.window(tensor, made_here=True).storage] = tensor.shape
+        return self.window(tensor)
+
+    def undo(self) -> None:
+        """Put back the weights and buffers that the step wrote to."""
+        for number, original in self._originals.items():
+            self.leaves[number].untyped_storage().copy_(original)
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = operator._opname
+        if name in ("_local_scalar_dense", "equal", "is_nonzero"):
+            raise NotCompilable("the step reads a tensor's value in Python (.item(), or a branch on data)")
+        if "out" in kwargs or kwargs.get("generator") or name in ("set_", "resize_"):
+            raise NotCompilable(f"{name} is used with out=, with a generator, or to resize a tensor")
+        arguments, options = map_nested(lambda x: self.window(x) if isinstance(x, Tensor) else x, (args, kwargs))
+        writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
+        if writes or name == "native_batch_norm":  # whose schema hides that it updates the running statistics
+            map_nested(self._keep_original, arguments[0] if writes else arguments[3:5])
+        known = len(self._storages)
+        result = operator(*args, **kwargs)
+        outputs = result if isinstance(result, list | tuple) else [result]
+        results = [self.window(x, made_here=True) if isinstance(x, Tensor) else None for x in outputs]
+        if name.startswith("_embedding_bag") and len(outputs) == 4:
+            results[1] = self.ragged(outputs[1])  # one entry for each word
+        if writes or len(self._storages) > known:
+            if self._lift_scalars and name.removesuffix("_") in _SCALED_BY_ARGUMENT:
+                self._lift(arguments)
+            self.operations.append(Operation(operator, arguments, options, results))
+        return result
+
+    def _keep_original(self, window: Window | None) -> None:
+        if window and window.storage in self.leaves and window.storage not in self._originals:
+            self._originals[window.storage] = self.leaves[window.storage].untyped_storage().clone()
+
+    def _lift(self, arguments: list[Any]) -> None:
+        if len(arguments) > 1 and isinstance(arguments[1], float):
+            self.scalars.append(arguments[1])
+            arguments[1] = Scalar(len(self.scalars) - 1)
+
+
+class Steering(TorchFunctionMode):
+    """Catches what never reaches the dispatcher, and steers PyTorch away from fused kernels that hide their maths."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sparse: dict[int, bool] = {}  # by the id of each embedding table: whether its gradient is sparse
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(function, "__name__", "")
+        if name in _READS_VALUES:
+            raise NotCompilable(f"the step reads a tensor's values in Python ({name})")
+        if function in (functional.embedding, functional.embedding_bag):
+            self.sparse[id(args[1])] = self.sparse.get(id(args[1]), True) and kwargs["sparse"]
+            kwargs = {**kwargs, "sparse": False}
+        elif name in _ATTENTION:
+            with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+                return function(*args, **kwargs)
+        elif name == "lstm":
+            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None):
+                return function(*args, **kwargs)
+        return function(*args, **kwargs)
+
+
+def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> tuple[Tensor | None, ...]:
+    """`torch.autograd.grad`, but with `Steering` still on for backward functions that are written in Python."""
+    return torch.autograd.Variable._execution_engine.run_backward(
+        (loss,), (torch.ones_like(loss),), False, False, tuple(parameters), True, accumulate_grad=False
+    )

@@ -1,0 +1,144 @@
+"""Undoes reshapes, by splitting loops until indices need no division, and follows the batch through the step."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from netlet.engine.expressions import Buffer, Element, Expression, Position, Rewriter, walk
+from netlet.engine.indexing import Axis, Index, Quotient, dense_strides, place_of, ravel, unravel
+from netlet.engine.program import Kernel, Store, loops
+
+
+def refine(kernels: Sequence[Kernel], rows: int) -> list[Kernel]:
+    refinement = _Refinement(rows)
+    for kernel in kernels:
+        refinement.add(kernel)
+    return refinement.kernels
+
+
+def _addressed(kernel: Kernel) -> list[Expression]:
+    return [value for value in walk(kernel.values) if value.place] + [store.target for store in kernel.stores]
+
+
+def _splits(kernel: Kernel) -> Iterator[tuple[Axis, int]]:
+    """Axes that some index divides, each with the size of the inner part that would end the division."""
+    for value in _addressed(kernel):
+        for quotient in (atom for index in value.place for atom in index.atoms() if isinstance(atom, Quotient)):
+            for axis, factor in quotient.dividend.terms.items():
+                size, rest = divmod(quotient.divisor, abs(factor))
+                fixed = axis in kernel.axes + kernel.reduced and not (kernel.span and axis is kernel.span.axis)
+                if isinstance(axis, Axis) and fixed and not rest and 1 < size < axis.extent and axis.extent % size == 0:
+                    yield axis, size
+
+
+def _split(kernel: Kernel, axis: Axis, size: int) -> Kernel:
+    parts = Axis(axis.extent // size), Axis(size)
+    kernel = kernel.rewritten(Rewriter({axis: ravel(place_of(parts), (size, 1))}))
+    axes, reduced = (
+        tuple(part for old in group for part in (parts if old is axis else [old]))
+        for group in (kernel.axes, kernel.reduced)
+    )
+    return replace(kernel, axes=axes, reduced=reduced)
+
+
+def _has_quotient(index: Index) -> bool:
+    return any(isinstance(atom, Quotient) for atom in index.terms)
+
+
+class _Refinement:
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.kernels: list[Kernel] = []
+        self.refined: dict[Buffer, Buffer] = {}
+        self.flattened: dict[tuple[Buffer, int, int], Buffer] = {}
+
+    def add(self, kernel: Kernel) -> None:
+        kernel = kernel.rewritten(Rewriter(load=self._load))
+        if kernel.term and kernel.term.operation == "multiply" and next(_splits(kernel), None):
+            kernel = kernel.rewritten(Rewriter(load=self._flattened))
+        while found := next(_splits(kernel), None):
+            kernel = _split(kernel, *found)
+        kernel = replace(kernel, batch=self._batch_axis(kernel))
+        if kernel.defines:
+            (store,) = kernel.stores
+            buffer = Buffer(tuple(axis.extent for axis in kernel.axes), store.target.dtype)
+            self.refined[store.target.buffer] = buffer
+            kernel = replace(kernel, stores=(Store(buffer.at(place_of(kernel.axes)), store.value),))
+        self._append(kernel)
+
+    def _append(self, kernel: Kernel) -> None:
+        for target in (store.target for store in kernel.stores if not store.target.buffer.slot):
+            for dimension, index in enumerate(target.place):
+                if kernel.batch and index.plain() is kernel.batch:
+                    target.buffer.batch = dimension
+        self.kernels.append(kernel)
+
+    def _load(self, element: Element) -> Element:
+        if (buffer := self.refined.get(element.buffer)) is None:
+            return element
+        offset = ravel(element.place, dense_strides(element.buffer.shape))
+        return buffer.at(unravel(offset, buffer.shape, dense_strides(buffer.shape)))
+
+    def _flattened(self, element: Element) -> Element:
+        """A matrix product wants long axes, so it reads a copy with the dimensions joined instead of splitting."""
+        buffer = element.buffer
+        divided = [dimension for dimension, index in enumerate(element.place) if _has_quotient(index)]
+        if buffer.slot or len(divided) < 2 or buffer.batch in range(divided[0], divided[-1] + 1):
+            return element
+        start, stop = divided[0], divided[-1] + 1
+
+        def joined(place: Sequence[Index]) -> list[Index]:
+            return [*place[:start], ravel(place[start:stop], dense_strides(buffer.shape[start:stop])), *place[stop:]]
+
+        if _has_quotient(joined(element.place)[start]):
+            return element
+        if (buffer, start, stop) not in self.flattened:
+            shape = (*buffer.shape[:start], math.prod(buffer.shape[start:stop]), *buffer.shape[stop:])
+            copy = self.flattened[buffer, start, stop] = Buffer(shape, buffer.dtype)
+            axes, place = loops(buffer.shape)
+            kernel = Kernel(axes, (Store(copy.at(joined(place)), buffer.at(place)),))
+            self._append(replace(kernel, batch=self._batch_axis(kernel)))
+        return self.flattened[buffer, start, stop].at(joined(element.place))
+
+    def _batch_axis(self, kernel: Kernel) -> Axis | None:
+        for element in [store.target for store in kernel.stores] + kernel.loads:
+            if element.buffer.batch is not None and (axis := element.place[element.buffer.batch].plain()):
+                return axis
+        # Made from nothing, like a dropout mask: the size is the only hint. A wrong guess costs only speed.
+        if not any(len(load.buffer.shape) > 1 for load in kernel.loads) and len(kernel.axes) > 1:
+            return next((axis for axis in kernel.axes if axis.extent == self.rows), None)
+        return None
+
+
+def ignores_row_order(kernels: Sequence[Kernel], order: Buffer) -> bool:
+    """Whether shuffling the rows within a batch provably changes nothing but rounding."""
+    by_row: dict[Buffer, int | None] = {}
+    for kernel in kernels:
+        if order in kernel.read:  # it gathers the batch
+            by_row.update(dict.fromkeys(kernel.written, 0))
+            continue
+        found = {load.place[at].plain() for load in kernel.loads if (at := by_row.get(load.buffer)) is not None}
+        axis = next(iter(found), None)
+        if len(found) > 1 or (found and axis is None):
+            return False
+        for target in (store.target for store in kernel.stores):
+            at = next((d for d, index in enumerate(target.place) if axis and index.plain() is axis), None)
+            if by_row.setdefault(target.buffer, at) != at or (at is not None and target.buffer.slot):
+                return False
+            if at is None and axis in kernel.axes and not _adds(kernel):
+                return False
+        for value in _addressed(kernel) if axis else ():
+            at = None if isinstance(value, Position) else by_row.get(value.buffer)  # type: ignore[attr-defined]
+            if any(axis in index.atoms() for d, index in enumerate(value.place) if d != at):
+                return False
+            if at is not None and value.buffer.shape[at] != axis.extent:  # type: ignore[attr-defined, union-attr]
+                return False
+    return True
+
+
+def _adds(kernel: Kernel) -> bool:
+    """Whether all that the kernel does is add to its targets."""
+    return all(
+        store.value.operation == "add" and getattr(store.value.operands[0], "key", None) == store.target.key
+        for store in kernel.stores
+    )

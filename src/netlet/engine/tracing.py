@@ -1,0 +1,116 @@
+"""Traces one batch through a module, leaves no mark on it, and refuses steps that a trace would misrepresent."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from netlet.engine.bags import Bags, Column
+from netlet.engine.python_state import PythonState, global_generators
+from netlet.engine.recording import Operation, Recorder, Steering, Window
+from netlet.errors import NotCompilable
+
+GLOBAL_RANDOMNESS = threading.RLock()
+"""Held by whoever borrows PyTorch's global generator and means to put it back."""
+_CONTRACTIONS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}
+
+
+@dataclass
+class Trace:
+    rows: int
+    operations: list[Operation]
+    columns: list[list[Window]]  # of each input and target: its one tensor, or the parts of its Bags
+    results: list[Window | None]
+    leaves: dict[int, Tensor]
+    leaf_windows: list[tuple[Window, int]]  # with the size of the storage, in elements
+    watched: list[Window]
+    sparse: list[bool]  # for each watched tensor: whether PyTorch would give it a sparse gradient
+    scalars: list[float]
+
+    def signature(self) -> str:
+        """Everything that the generated code depends on."""
+        steps = [(str(step.operator), step.arguments, step.options, step.results) for step in self.operations]
+        return repr((steps, self.columns, self.results, self.leaf_windows, self.watched, self.sparse))
+
+    def repeats(self, other: "Trace") -> bool:
+        return (self.signature(), self.scalars) == (other.signature(), other.scalars) and all(
+            mine.data_ptr() == theirs.data_ptr() or torch.equal(mine, theirs)
+            for mine, theirs in zip(self.leaves.values(), other.leaves.values(), strict=True)
+        )
+
+    def multiplications(self) -> int:
+        """The multiply-adds in the step's matrix products and convolutions."""
+        count = 0
+        for step in self.operations:
+            if step.name in _CONTRACTIONS:
+                count += _size(step.results[0]) * step.arguments[_CONTRACTIONS[step.name]].shape[-1]
+            elif step.name == "convolution":
+                count += _size(step.results[0]) * math.prod(step.arguments[1].shape[1:])
+            elif step.name == "convolution_backward":
+                count += _size(step.arguments[0]) * math.prod(step.arguments[2].shape[1:]) * 2
+        return count
+
+    def elements(self) -> int:
+        """How many numbers the step's operations write."""
+        return sum(_size(result) for step in self.operations for result in step.results)
+
+
+def _size(window: Window | None) -> int:
+    return math.prod(window.shape or ()) if window else 0
+
+
+def trace(
+    step: Callable[..., Sequence[Tensor | None]],
+    columns: Sequence[Column],
+    rows: Tensor,
+    state: PythonState,
+    watched: Sequence[Tensor] = (),
+) -> Trace:
+    """Record `step` on the given rows, and then on the same rows shifted, to see that it does the same again."""
+    first = _trace_once(step, columns, rows, state, watched)
+    if not first.repeats(_trace_once(step, columns, (rows + 1) % len(columns[0]), state, watched)):
+        raise NotCompilable("the step does something different each time it is called")
+    return first
+
+
+def _trace_once(
+    step: Callable[..., Sequence[Tensor | None]],
+    columns: Sequence[Column],
+    rows: Tensor,
+    state: PythonState,
+    watched: Sequence[Tensor],
+) -> Trace:
+    if torch.is_autocast_enabled("cpu"):
+        raise NotCompilable("autocast is on")
+    recorder, steering = Recorder(lift_scalars=True), Steering()
+    batch = [x[rows] if isinstance(x, Bags) else x.detach()[rows].contiguous() for x in columns]
+    windows = [_register(recorder, column) for column in batch]
+    parameters = [recorder.window(tensor) for tensor in watched]
+    with GLOBAL_RANDOMNESS, torch.random.fork_rng(devices=[]):
+        generators = global_generators()
+        try:
+            with steering, recorder:
+                results = step(*batch)
+            if source := generators.changed():
+                raise NotCompilable(f"the step draws {source}")
+            if name := state.changed():
+                raise NotCompilable(f"the step keeps state in Python (it changes {name})")
+        finally:
+            recorder.undo()
+            state.restore()
+            generators.restore()
+    outputs = [None if result is None else recorder.window(result) for result in results]
+    leaves = [(recorder.window(x), x.untyped_storage().nbytes() // x.element_size()) for x in recorder.leaves.values()]
+    sparse = [steering.sparse.get(id(tensor), False) for tensor in watched]
+    return Trace(
+        len(rows), recorder.operations, windows, outputs, recorder.leaves, leaves, parameters, sparse, recorder.scalars
+    )
+
+
+def _register(recorder: Recorder, column: Column) -> list[Window]:
+    if isinstance(column, Tensor):
+        return [recorder.window(column, made_here=True)]
+    return [recorder.ragged(part) for part in column.parts()]
