@@ -129,6 +129,18 @@ def test_a_file_without_a_header(netlet):
     assert (result["target"], result["rows"]) == (["column_6"], 240)
 
 
+def test_a_file_without_a_header_may_lack_the_target(netlet):
+    table = shop()["sold", "Size [m]", "price", "id"]
+    table.write_csv("bare.csv", include_header=False)
+    table.drop("sold").write_csv("new.csv", include_header=False)
+    netlet("train", "bare.csv", "--no-header", "--target", "1", *LINEAR)
+    whole, lacking = (
+        netlet("predict", "model.netlet", name, "--no-header", "--out", "-").out for name in ("bare.csv", "new.csv")
+    )
+    assert pl.read_csv(whole.encode())["p_yes"].equals(pl.read_csv(lacking.encode())["p_yes"])
+    assert "add --no-header" in netlet("predict", "model.netlet", "new.csv", status=2).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -47,6 +47,14 @@ def test_a_sheet_holds_numbers_and_dates_as_such(tmp_path):
     assert row == [1.5, 2, datetime(2024, 1, 2), str(2**60), "[1, 2]", True]
 
 
+def test_a_sheets_column_is_not_half_numbers_and_half_numerals(tmp_path):
+    write_table(
+        [pl.DataFrame({"code": ["7", "007"], "german": ["1.234", "0,5"], "age": ["7", "?"]})], tmp_path / "a.xlsx"
+    )
+    rows = list(openpyxl.load_workbook(tmp_path / "a.xlsx").active.values)
+    assert rows[1:] == [("7", "1.234", 7), ("007", "0,5", "?")]
+
+
 @pytest.mark.parametrize("failure", [NetletError, KeyboardInterrupt])
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.xlsx"])
 def test_a_failure_midway_leaves_the_earlier_file(tmp_path, name, failure):

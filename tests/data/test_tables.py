@@ -113,6 +113,7 @@ def test_an_encoding_can_be_given(read):
         ("a,b\nx|y,1\nz|w,2\n", ["a", "b"], [("x|y", "1"), ("z|w", "2")]),
         ("x\n1,5\n2,5\n3,25\n", ["x"], [("1,5",), ("2,5",), ("3,25",)]),
         ('text\ngood, really\nbad\n""\nfine\n', ["text"], [("good, really",), ("bad",), (None,), ("fine",)]),
+        ("text\ngood\n\nbad\n\n", ["text"], [("good",), (None,), ("bad",)]),
         (",x\n0,5\n1,6\n", ["Unnamed: 0", "x"], [("0", "5"), ("1", "6")]),
         ("a,a,a.1\n1,2,3\n", ["a", "a.2", "a.1"], [("1", "2", "3")]),
         ("0,1\n0,1\n1,1\n", ["0", "1"], [("0", "1"), ("1", "1")]),

@@ -38,7 +38,8 @@ def predict(
         check_output(out, [model, report_path(model), *source.files])
         check_table_format(out)
 
-    added, findings = machine.load(model).predict_frame(source.X)
+    estimator = machine.load(model)
+    added, findings = estimator.predict_frame(source.inputs_for(estimator))
     table = beside(source.rows, added)
     names = table.columns[source.rows.width :]
     for wanted, given in zip(added.columns, names, strict=True):

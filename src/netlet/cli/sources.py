@@ -1,5 +1,6 @@
 """The forms that DATA takes. A new form is a branch in `read_source`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from netlet.cli.options import Files
+from netlet.data.layout import column_names
 from netlet.data.tables import TableOptions, read_table, table_files
 from netlet.errors import NetletError
 from netlet.features.columns import find_column, match_column
@@ -39,6 +41,18 @@ class Source:
         """The same for a repeated option, whose values may also be lists such as a,b."""
         parts = [[name] if match_column(name, self.rows.columns) else name.split(",") for name in names or []]
         return list(dict.fromkeys(self.column(name, option) for part in parts for name in part))
+
+    def inputs_for(self, model: Any) -> Any:
+        """The inputs to predict from. A file without a header may lack the target, which shifts its columns."""
+        if not isinstance(self.X, pl.DataFrame) or not model.columns_:
+            return self.X
+        if self.X.columns == column_names(None, len(model.columns_)):
+            return self.X.rename(dict(zip(self.X.columns, model.columns_, strict=True)))
+        if all(re.fullmatch(r"column_\d+", name) and name not in self.X.columns for name in model.columns_):
+            raise NetletError(
+                f"The model was trained on a file without a header. If {self.path} has none, add --no-header."
+            )
+        return self.X
 
     def split(self, targets: Sequence[str] | None, option: str = "--target") -> tuple[Any, pl.Series | pl.DataFrame]:
         """The inputs and the labels."""

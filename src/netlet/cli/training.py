@@ -52,11 +52,10 @@ class Training:
             return column
 
         types = {source.column(name, "--type"): kind for name, kind in pairs(problem.types, "--type").items()}
-        options = {"sample_weight": "weight", "groups": "group", "time": "time"}
         roles = {
-            role: name and feature(name, f"--{option}")
-            for role, option in options.items()
-            for name in [getattr(problem, option)]
+            "sample_weight": problem.weight and feature(problem.weight, "--weight"),
+            "groups": problem.group and feature(problem.group, "--group"),
+            "time": problem.time and feature(problem.time, "--time"),
         }
         drop = [feature(name, "--drop") for name in source.columns(problem.drop, "--drop")]
         if isinstance(y, pl.Series) and y.name in types:
@@ -70,7 +69,7 @@ class Training:
         from netlet.models.estimators import Classifier, Regressor
         from netlet.models.targets import choose_task
 
-        task = self.problem.task or ("classification" if self.source.labels is not None else None)
+        task: str | None = self.problem.task or ("classification" if self.source.labels is not None else None)
         if task is None:
             task, reason = choose_task(self.y, self.X)
             note(f"The task is {task}, because {reason}. --task changes it.")

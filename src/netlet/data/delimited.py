@@ -35,6 +35,7 @@ class DelimitedFile:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         self._stream, self._source = stream, source
         self._footer: list[Record] = []
+        self._blank_lines = 0
         head = self._read_head()
         self._separator = _find_separator(head)
         records = list(_records(head, self._separator, strict=False))
@@ -139,7 +140,11 @@ class DelimitedFile:
         for lines_read, cells in records:
             line, lines_before = self._line + lines_before + 1, lines_read
             if not filled(cells) and not (width == 1 and cells == [""]):
+                self._blank_lines += 1
                 continue
+            if width == 1:  # in a lone column, a blank line between rows is an empty cell
+                yield from ([None] for _ in range(self._blank_lines))
+            self._blank_lines = 0
             if len(cells) == 1 < width and not cells[0][0].isdigit():
                 self._footer += [] if cells[0].startswith(("#", "```", "\x1a")) else [(line, cells)]
                 continue

@@ -17,7 +17,9 @@ from netlet.system import replacing
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _UNWRITTEN_SUFFIXES = {".xls", ".xlsb", ".xlsm", ".ods", ".zip", ".bz2", ".xz", ".json", ".jsonl", ".netlet", ".html"}
-_PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)(?:0|-?[1-9]\d*|-?(?:0|[1-9]\d*)\.\d*[1-9])", re.ASCII)
+_PLAIN_NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]*[1-9])$"
+_NUMERAL = r"^\W*\d[\d\WeE]*$"
+_SHEET_DIGITS = 15
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -87,7 +89,12 @@ def _write_parquet(chunks: Iterator[pl.DataFrame], path: Path) -> None:
         except Exception as error:  # Polars would wrap it in one of its own
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(path)
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(path, row_group_size=100_000)
+    except pl.exceptions.ComputeError as error:
+        if code := re.search(r"os error (\d+)", str(error)):  # such as a full disk
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        raise
     if failures:
         raise failures[0]
 
@@ -122,19 +129,31 @@ def _sheet_rows(chunks: Iterable[pl.DataFrame]) -> Iterator[Iterable[object]]:
             )
         if number == 0:
             yield chunk.columns
-        yield from _flat(chunk).iter_rows()
+        yield from zip(*map(_sheet_cells, _flat(chunk).get_columns()), strict=True)
+
+
+def _sheet_cells(cells: pl.Series) -> list[object]:
+    """Numerals become numbers only if a sheet would show all of the column's as written: not 007, 1.50 or 1,5."""
+    if not (cells.dtype in (pl.String, pl.Decimal) or cells.dtype.is_integer()):
+        return cells.to_list()
+    texts = cells.cast(pl.String)
+    plain = texts.str.contains(_PLAIN_NUMBER) | (cells.dtype == pl.Decimal)
+    plain &= texts.str.count_matches(r"\d") <= _SHEET_DIGITS
+    if (texts.str.contains(_NUMERAL) & ~plain).any():
+        return texts.to_list()
+    return [float(text) if is_plain else text for text, is_plain in zip(texts, plain, strict=True)]
 
 
 def _write_cell(sheet: Any, place: tuple[int, int], cell: object, moment: object) -> None:
-    """Text is written as text, whatever it starts with, unless it is a number that Excel shows in the same way."""
+    """Text is written as text, whatever it starts with."""
     if cell is None or cell != cell:
         return
     if isinstance(cell, bool):
         sheet.write_boolean(*place, cell)
     elif isinstance(cell, date) and cell.year >= 1900:
         sheet.write_datetime(*place, cell, moment if isinstance(cell, datetime) else None)
-    elif isinstance(cell, float) or (place[0] > 0 and _PLAIN_NUMBER.fullmatch(str(cell))):
-        sheet.write_number(*place, float(cast(str, cell)))
+    elif isinstance(cell, float):
+        sheet.write_number(*place, cell)
     elif len(text := str(cell)) > _SHEET_CELL_LENGTH:
         raise NetletError(f"Row {place[0]:,} has a text too long for a sheet's cell. Write .csv or .parquet.")
     elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take this for its own markup

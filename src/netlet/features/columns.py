@@ -122,7 +122,8 @@ def _read_written(cells: pl.Series, sample: list[str], spellings: Spellings, ide
     filled = [cell for cell in sample if cell.lower() not in MISSING_MARKS]
     if not filled:
         filled = [cell for cell in map(canonical, cells.unique().sort().head(200)) if cell.lower() not in MISSING_MARKS]
-    if sum(to_number(cell, ".") is not None for cell in filled) > len(filled) / 2 or shared_unit(filled):
+    few = filled[:20]
+    if sum(to_number(cell, ".") is not None for cell in few) > len(few) / 2 or shared_unit(few):
         reading = _as_requested(cells, "number", spellings)
         values, unreadable = to_numbers(without_unit(cells, reading.unit), reading.spelling)
         if _are_numbers(values, unreadable) and not _are_codes(cells, filled):
@@ -169,7 +170,7 @@ def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> Rea
         raise NetletError(f"The type of {cells.name!r} must be one of {', '.join(TYPES)}; got {requested!r}.")
     reading = Reading(cells.name, cast(Kind, requested.partition(":")[0]))
     if reading.kind == "number" and cells.dtype == pl.String:
-        reading = replace(reading, unit=shared_unit([cell.strip() for cell in spread_sample(cells, 100)]))
+        reading = replace(reading, unit=shared_unit([cell.strip() for cell in spread_sample(cells, 20)]))
     if requested in _SPELLED_TYPES:
         return replace(reading, spelling=_SPELLED_TYPES[requested])
     if requested == "number":

@@ -26,7 +26,10 @@ def spread_sample(cells: pl.Series, size: int = 300) -> list:
     if len(cells) <= FEW_ROWS:
         return [cell for cell in cells.to_list() if cell is not None]
     present = cells.drop_nulls()
-    return (present if len(present) <= size else present.sample(size, with_replacement=True, seed=0)).to_list()
+    if (rows := len(present)) <= size:
+        return present.to_list()
+    # Steps of the golden ratio fall in with no pattern in the rows.
+    return [present.item(int(step * 0.6180339887 % 1 * rows)) for step in range(size)]
 
 
 def complete(values: np.ndarray, cells: pl.Series, parse: Callable[[str], float | None]) -> tuple[np.ndarray, int]:

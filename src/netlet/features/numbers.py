@@ -55,9 +55,9 @@ def to_numbers(cells: pl.Series, decimal: str = ".") -> tuple[np.ndarray, int]:
 
 
 def shared_unit(sample: list[str]) -> str:
-    """The unit, as in "12 kg", if most cells end in one and it is always the same."""
+    """The unit, as in "12 kg", if many cells end in one and it is always the same."""
     units = [match[1] for match in map(_WITH_UNIT.fullmatch, sample) if match]
-    return units[0] if len(units) > len(sample) / 2 and len(set(units)) == 1 else ""
+    return units[0] if len(units) > len(sample) / 3 and len(set(units)) == 1 else ""
 
 
 def without_unit(cells: pl.Series, unit: str) -> pl.Series:
@@ -68,7 +68,11 @@ def marked_sample(cells: pl.Series) -> list[str]:
     """Some of the text cells that hold a point or a comma, without signs of currency and the like."""
     if len(cells) > FEW_ROWS:
         cells = cells.filter(cells.str.contains("[.,]"))
-    return [_bare(cell) for cell in spread_sample(cells, 100) if len(cell) < _LONGEST and ("." in cell or "," in cell)]
+    return marked(spread_sample(cells, 100))
+
+
+def marked(cells: Iterable[str]) -> list[str]:
+    return [_bare(cell) for cell in cells if len(cell) < _LONGEST and ("." in cell or "," in cell)]
 
 
 def shown_decimal(sample: Iterable[str]) -> str:

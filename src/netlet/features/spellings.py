@@ -7,8 +7,8 @@ import polars as pl
 
 from netlet.errors import NetletError
 from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, distinct_days, order_evidence
-from netlet.features.distinct import spread_sample
-from netlet.features.numbers import marked_sample, shown_decimal, to_number
+from netlet.features.distinct import FEW_ROWS, spread_sample
+from netlet.features.numbers import marked, marked_sample, shown_decimal, to_number
 
 WHOLE = "whole"  # the spelling of a column that held only large whole numbers, where any mark separates thousands
 
@@ -25,7 +25,10 @@ class Spellings:
 
     def decimal(self, cells: pl.Series, stored: str) -> str:
         """The decimal mark of a column that a model has met before."""
-        sample = marked_sample(cells) if cells.dtype == pl.String else []
+        written = cells.dtype == pl.String
+        if written and len(cells) > FEW_ROWS and (mark := shown_decimal(marked(spread_sample(cells, 16)))):
+            return mark  # most columns tell at a glance
+        sample = marked_sample(cells) if written else []
         if not sample:
             return "." if stored == WHOLE else stored
         mark = shown_decimal(sample) or self._table_decimal or _decimal_by_grouping(cells, sample)
