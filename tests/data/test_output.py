@@ -1,4 +1,4 @@
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 import openpyxl
 import polars as pl
@@ -45,6 +45,11 @@ def test_a_sheet_holds_numbers_and_dates_as_such(tmp_path):
     write_table([table], tmp_path / "a.xlsx")
     row = [cell.value for cell in openpyxl.load_workbook(tmp_path / "a.xlsx").active[2]]
     assert row == [1.5, 2, datetime(2024, 1, 2), str(2**60), "[1, 2]", True]
+
+
+def test_a_sheet_keeps_a_time_zone(tmp_path):
+    write_table([pl.DataFrame({"a": [datetime(2024, 1, 2, tzinfo=UTC)]})], tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx").item().endswith("+00:00")
 
 
 def test_a_sheets_column_is_not_half_numbers_and_half_numerals(tmp_path):

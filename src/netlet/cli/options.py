@@ -5,12 +5,13 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from netlet.cli.console import note
 from netlet.errors import NetletError
 
 Data = Annotated[Path, Argument(help="A CSV, Excel or Parquet file, or a folder.", readable=False)]
@@ -46,7 +47,12 @@ class Machine:
         """A saved estimator, set to run as these options say."""
         from netlet.models.file import load
 
-        return load(model).set_params(**self.parameters())
+        if self.device not in (None, "cpu"):
+            note("Note: --device is for training. Predictions are made on the CPU.")
+        estimator = load(model).set_params(n_jobs=self.threads)
+        recipe = estimator.fitted_.recipe
+        recipe.settings = replace(recipe.settings, engine=self.engine)
+        return estimator
 
 
 @dataclass

@@ -9,7 +9,7 @@ import io
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO
 
@@ -135,7 +135,7 @@ class DelimitedFile:
             lines.append(line)
             yield line
 
-    def _full_rows(self, records: Iterable[Record]) -> Iterator[list[str | None]]:
+    def _full_rows(self, records: Iterable[Record]) -> Iterator[Sequence[str | None]]:
         width, lines_before = len(self.names), 0
         for lines_read, cells in records:
             line, lines_before = self._line + lines_before + 1, lines_read
@@ -143,7 +143,7 @@ class DelimitedFile:
                 self._blank_lines += 1
                 continue
             if width == 1:  # in a lone column, a blank line between rows is an empty cell
-                yield from ([None] for _ in range(self._blank_lines))
+                yield from [(None,)] * self._blank_lines
             self._blank_lines = 0
             if len(cells) == 1 < width and not cells[0][0].isdigit():
                 self._footer += [] if cells[0].startswith(("#", "```", "\x1a")) else [(line, cells)]

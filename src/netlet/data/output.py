@@ -106,7 +106,6 @@ def _write_workbook(chunks: Iterable[pl.DataFrame], path: Path) -> None:
         "constant_memory": True,
         "default_date_format": "yyyy-mm-dd",
         "nan_inf_to_errors": True,
-        "remove_timezone": True,
     }
     try:
         with xlsxwriter.Workbook(path, options) as book:
@@ -134,6 +133,8 @@ def _sheet_rows(chunks: Iterable[pl.DataFrame]) -> Iterator[Iterable[object]]:
 
 def _sheet_cells(cells: pl.Series) -> list[object]:
     """Numerals become numbers only if a sheet would show all of the column's as written: not 007, 1.50 or 1,5."""
+    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:  # a sheet's dates have no zone
+        return cells.cast(pl.String).to_list()
     if not (cells.dtype in (pl.String, pl.Decimal) or cells.dtype.is_integer()):
         return cells.to_list()
     texts = cells.cast(pl.String)
