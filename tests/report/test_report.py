@@ -96,6 +96,11 @@ def test_effects_and_mistakes_are_the_true_ones():
     assert set(found) >= {"Predicted against true", "Residuals", "90% intervals", "Coefficients"}
 
 
+def test_names_that_look_like_patterns_are_only_names():
+    X = table().rename({"strong": "*", "kind": "^.*$"})
+    assert "The effect of *" in cards(report_html(linear(netlet.Regressor).fit(X, X["*"].to_numpy() + noise())))
+
+
 def test_a_leak_is_in_the_first_sentences():
     X = table()
     y = X["strong"].to_numpy() + noise()

@@ -3,9 +3,9 @@
 import html
 from typing import TYPE_CHECKING
 
-from netlet.evaluation.results import Metrics
-from netlet.report import classes, columns, effects, headline, mistakes, numbers, training
-from netlet.report.page import Page, Section
+from netlet.evaluation.results import HeldOut, Metrics
+from netlet.report import classes, columns, effects, headline, mistakes, numbers, pictures, texts, training
+from netlet.report.page import Block, Page, Section
 
 if TYPE_CHECKING:
     from netlet.models.estimators import Estimator
@@ -25,8 +25,8 @@ def report_html(model: "Estimator", *, title: str = "", command: str = "", test_
             notes.append("The scores at the top use the rows' weights. The charts count each row once.")
         answers = classes.blocks if model.task_ == "classification" else numbers.blocks
         sections.append(Section("Where it is right, and where it is wrong", answers(model, held)))
-        sections.append(Section("The worst mistakes", mistakes.blocks(model, held)))
-    causes = columns.importance(model) + (effects.blocks(model, held) if held else [])
+        sections.append(Section("The worst mistakes", _errors(model, held)))
+    causes = columns.importance(model) + (_causes(model, held) if held else [])
     sections.append(Section("What drives the predictions", causes))
     sections.append(Section("How it was made", training.blocks(model, command) + columns.readings(model)))
     return Page(
@@ -39,3 +39,16 @@ def notebook_html(model: "Estimator") -> str:
     style = "width: 100%; height: 720px; border: 1px solid #e2e6ee; border-radius: 8px"
     page = html.escape(report_html(model))
     return f'<iframe title="netlet report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+
+def _errors(model: "Estimator", held: HeldOut) -> list[Block]:
+    if model.kind_ == "pictures":
+        return pictures.errors(model, held)
+    rows = mistakes.blocks(model, held) if set(model.columns_.values()) - {"text", "ignored"} else []
+    return rows + (texts.errors(model, held) if model.kind_ == "text" else [])
+
+
+def _causes(model: "Estimator", held: HeldOut) -> list[Block]:
+    if model.kind_ == "pictures":
+        return pictures.causes(model, held)
+    return effects.blocks(model, held) + (texts.causes(model, held) if model.kind_ == "text" else [])

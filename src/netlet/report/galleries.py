@@ -17,7 +17,7 @@ _NEGATIVE, _POSITIVE = np.array([214, 104, 24]), np.array([31, 85, 181])
 
 def pictures(title: str, pixels: Iterable[ArrayLike], labels: Iterable[object], *, caption: str = "") -> Gallery:
     """Pictures of bytes, each (height, width) or (channels, height, width), with their labels."""
-    shown = [(_address(np.asarray(one)), shorten(label, 80)) for one, label in zip(pixels, labels, strict=True)]
+    shown = [(_address(np.asarray(one)), str(label)) for one, label in zip(pixels, labels, strict=True)]
     return Gallery(title, shown, caption=caption, wide=True)
 
 
@@ -28,7 +28,7 @@ def maps(title: str, values: ArrayLike, labels: Iterable[object] | None = None, 
         strength = np.abs(plane)[..., None] / (np.abs(plane).max() or 1)
         colours = 255 + strength * (np.where(plane[..., None] < 0, _NEGATIVE, _POSITIVE) - 255)
         shown.append(_address(colours.astype(np.uint8).transpose(2, 0, 1)))
-    names = [""] * len(shown) if labels is None else map(str, labels)
+    names = [""] * len(shown) if labels is None else [shorten(label, 30) for label in labels]
     labelled = labels is not None
     return Gallery(title, list(zip(shown, names, strict=False)), small=not labelled, caption=caption, wide=labelled)
 
