@@ -219,6 +219,10 @@ class Function:
         name = f"llvm.masked.{how}.{_suffix(dtype, width)}.{f'v{width}' if pointer.width > 1 else ''}p0"
         return name, first_lanes(valid or width, width)
 
+    def prefetch(self, pointer: Value) -> None:
+        """Fetch a cache line in order to write to it."""
+        self.effect(self.call("void", "llvm.prefetch.p0", pointer, *(constant(n, "int32") for n in (1, 3, 1))))
+
     def scratch(self, dtype: str, count: int) -> Value:
         name = f"%v{next(self._numbers)}"
         self._scopes[0].lines.insert(0, f"{name} = alloca {_TYPES[dtype]}, i32 {count}, align 64")

@@ -11,6 +11,7 @@ from netlet.engine.planning import Plan, plan
 from netlet.engine.program import FAULT, ORDER, Kernel, Program
 from netlet.engine.refining import ignores_row_order, refine
 from netlet.engine.runtime import SHARE
+from netlet.engine.sharing import share
 from netlet.engine.targets import Target
 from netlet.engine.tiling import Schedule, schedule
 
@@ -28,11 +29,11 @@ class Facts:
     ignores_row_order: bool
 
 
-def compile_step(program: Program, rows: int, target: Target) -> tuple[str, Facts]:
+def compile_step(program: Program, rows: int, target: Target, threads: int) -> tuple[str, Facts]:
     kernels = refine(inline(program.kernels), rows)
     planned = plan(kernels, rows, target.lanes)
-    schedules = [schedule(kernel, planned.strides, target) for kernel in planned.kernels]
-    homes, slots, workspace = _place(planned, target)
+    schedules = share([schedule(kernel, planned.strides, target) for kernel in planned.kernels], threads)
+    homes, slots, workspace = _place(planned)
     declarations: dict[str, None] = {}
     functions = [
         KernelWriter(one, target.lanes, homes, declarations).text(f"kernel{number}")
@@ -48,7 +49,7 @@ def compile_step(program: Program, rows: int, target: Target) -> tuple[str, Fact
     return "\n".join([*declarations, SHARE[target.is_x86], *functions, _step(schedules, homes)]), facts
 
 
-def _place(planned: Plan, target: Target) -> tuple[dict[Buffer, tuple[int, int]], list[str], int]:
+def _place(planned: Plan) -> tuple[dict[Buffer, tuple[int, int]], list[str], int]:
     homes, slots, size = {}, list[str](), 0
     for buffer in dict.fromkeys(x for kernel in planned.kernels for x in [*kernel.read, *kernel.written]):
         if buffer.slot:

@@ -7,7 +7,7 @@ from netlet.engine.expressions import BYTES, Element, Expression, walk
 from netlet.engine.indexing import Axis
 from netlet.engine.program import Kernel
 
-TRANSPOSE = 5.0  # for each vector
+TRANSPOSE = 3.5  # for each vector
 GATHER = 2.0  # for each lane
 HORIZONTAL_SUM = 2.0  # for each result
 _OPERATIONS = {
@@ -42,13 +42,11 @@ def arithmetic(kernel: Kernel, lane: Axis | None, lanes: int) -> float:
     return cycles * 1.2 + outputs * HORIZONTAL_SUM if lane in kernel.reduced else cycles
 
 
+def touched(kernel: Kernel, element: Element) -> int:
+    """The bytes that one element of the kernel ranges over."""
+    count = math.prod(kernel.length(axis) for axis in kernel.axes + kernel.reduced if axis in element.axes)
+    return min(count, math.prod(element.buffer.shape)) * BYTES[element.dtype]
+
+
 def traffic(kernel: Kernel) -> float:
-    """For moving each element that the kernel touches, once."""
-    touched = [*kernel.loads, *(store.target for store in kernel.stores)]
-    own = kernel.axes + kernel.reduced
-    sizes = (
-        min(math.prod(kernel.length(axis) for axis in own if axis in x.axes), math.prod(x.buffer.shape))
-        * BYTES[x.dtype]
-        for x in touched
-    )
-    return sum(sizes) / 48
+    return sum(touched(kernel, x) for x in [*kernel.loads, *(store.target for store in kernel.stores)]) / 48

@@ -123,20 +123,19 @@ class KernelWriter:
     ) -> None:
         self.schedule, self.lanes, self.homes = schedule, lanes, homes
         self.kernel = schedule.kernel.rewritten(Expansion())
-        self.spacious = [store.target in schedule.spacious for store in schedule.kernel.stores]
         self.function = Function(declarations)
         lane = self.kernel.lane
         slopes = [(x.buffer.slot, x.place[0].slope(lane)) for x in self.kernel.loads] if lane else []
         # Where every access may run into padding, the last vector needs no code of its own.
         self.overruns = (
             lane in self.kernel.axes
-            and all(self.spacious)
+            and all(self.schedule.spacious)
             and all(slope == 0 or (slope == 1 and not slot) for slot, slope in slopes)
         )
 
     def text(self, name: str) -> str:
         start: Tile = {STEP: [_Turn(Value("%step", "int64"))], CURSOR: [_Turn(Value("%cursor", "int64"))]}
-        self._nest([*self.schedule.blocked, *self.kernel.axes], start, self._tile)
+        self._nest(self.kernel.axes, start, self._tile)
         return self.function.text(f"internal void @{name}({PARAMETERS})")
 
     def base(self, buffer: Buffer) -> Value:
@@ -200,7 +199,16 @@ class KernelWriter:
         elif self.kernel.lane in self.kernel.reduced:
             self._finish_across_lanes(tile, self._reduce(tile))
         else:
+            if self.schedule.shared:
+                self._claim(tile)
             self._finish_tile(tile, self._reduce(tile))
+
+    def _claim(self, tile: Tile) -> None:
+        """Ask for the cache lines that the tile will write, so that they arrive while its sums are being made."""
+        lane = self.kernel.lane
+        for point, store in itertools.product(_points(tile), self.kernel.stores):
+            if lane and store.target.place[0].slope(lane) == 1 and point[lane].shift % 16 == 0:
+                self.function.prefetch(_Evaluation(self, point).address(store.target)[0])
 
     def _combined(self, first: Value, second: Value) -> Value:
         left, right = Expression("given", first.dtype), Expression("given", first.dtype)
@@ -228,7 +236,7 @@ class KernelWriter:
                 results[number] = self._combined(sums[number], value)
             return results
 
-        axes = sorted((a for a in kernel.reduced if a not in self.schedule.blocked), key=lambda a: a is kernel.lane)
+        axes = sorted(kernel.reduced, key=lambda a: a is kernel.lane)
         work = len(points) * costs.term_instructions(kernel)
         short = [a for a in axes[-1:] if costs.vectors(kernel, [a], kernel.lane, self.lanes) * work <= 48]
         return self._nest(axes, tile, add_terms, [nothing] * len(points), short)
@@ -238,7 +246,7 @@ class KernelWriter:
         width = self.lanes if self.kernel.lane else 1
         values = [self.function.widen(here.value(store.value), width) for store in self.kernel.stores]
         pointers = [here.address(store.target)[0] for store in self.kernel.stores]
-        for value, pointer, spacious in zip(values, pointers, self.spacious, strict=True):
+        for value, pointer, spacious in zip(values, pointers, self.schedule.spacious, strict=True):
             self.function.store(value, pointer, None if spacious and pointer.width == 1 else here.valid())
 
     def _finish_tile(self, tile: Tile, totals: Sequence[Value]) -> None:
@@ -287,11 +295,6 @@ class KernelWriter:
                     function.shuffle(vectors[0], vectors[0], lanes),
                     here.address(store.target, scalar=True),
                 )
-                if self.schedule.blocked:
-                    blocks = here.number(Index(dict.fromkeys(self.schedule.blocked, 1)), "int64")
-                    earlier = function.load(pointer, value.dtype, value.width, pinned=True)
-                    fresh = function.operate("equal", blocks, constant(0))
-                    value = function.operate("where", fresh, value, function.operate("add", earlier, value))
                 function.store(value, pointer)
 
     def _transpose(self, tile: Tile) -> None:

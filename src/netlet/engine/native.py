@@ -44,7 +44,7 @@ class NativeTraining:
     ) -> None:
         self.module, self.loss, self.optimizer, self.clipping = module, loss, optimizer, clipping
         self.columns, self.inputs = [*inputs, *targets], len(inputs)
-        self.loop = Loop(threads)
+        self.loop, self.threads = Loop(), threads
         self.compilations = 0
         self._state: PythonState | None = None
         self._parameters: list[Tensor] = []
@@ -86,7 +86,7 @@ class NativeTraining:
                 updates.check_sparsity(one.sparse)
                 self._signatures.add(one.signature() + signature)
                 self._steps[one.rows, signature] = Step(
-                    one, signature, lambda x: training_step(x, updates, self.clipping)
+                    one, signature, lambda x: training_step(x, updates, self.clipping), self.threads
                 )
         self.compilations = len(self._signatures)
         return [self._steps[one.rows, signature] for one in traces], updates
@@ -125,12 +125,12 @@ class NativeForward:
 
         self.state = PythonState({"the module": module})
         self.trace = trace(forward, example, torch.arange(batch_size) % len(example[0]), self.state)
-        self._loop = Loop(threads)
+        self._loop, self.threads = Loop(), threads
         self._step: Step | None = None
 
     def run(self, columns: Sequence[Column]) -> Tensor | None:
         """None if the data has a fault."""
-        self._step = self._step or Step(self.trace, "forward", _forward_step)
+        self._step = self._step or Step(self.trace, "forward", _forward_step, self.threads)
         if "seeds" in self._step.facts.slots:
             raise NotCompilable("the module draws random numbers in evaluation mode")
         rows, batch, (result,) = len(columns[0]), self.trace.rows, self.trace.results

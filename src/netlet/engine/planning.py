@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from netlet.engine import costs
 from netlet.engine.expressions import BYTES, Buffer, Element, Expression, Rewriter, elements
-from netlet.engine.indexing import UNBOUNDED, Axis, Index, Lookup, ravel
+from netlet.engine.indexing import UNBOUNDED, Axis, Index, Lookup, place_of, ravel
 from netlet.engine.program import FAULT, Kernel, Store, loops
 
 Strides = dict[Buffer, tuple[int, ...]]
+_LONG_SUM = 100_000  # bytes
 
 
 @dataclass
@@ -44,6 +45,20 @@ def _dimension_of(element: Element, lane: Axis | None) -> int | None:
     return slopes.index(1) if slopes.count(1) == 1 and slopes.count(0) == len(slopes) - 1 else None
 
 
+def _in_stages(kernel: Kernel, lanes: int) -> list[Kernel]:
+    """A long sum, as over a batch of pictures, as partial sums that fit the cache and that threads can share."""
+    if kernel.lane not in kernel.reduced or sum(costs.touched(kernel, load) for load in kernel.loads) < _LONG_SUM:
+        return [kernel]
+    for axis in kernel.reduced:
+        rest = tuple(other for other in kernel.reduced if other is not axis)
+        if kernel.lane in rest and 2 < axis.extent <= 128 and costs.vectors(kernel, rest, kernel.lane, lanes) >= 16:
+            (store,), axes = kernel.stores, (axis, *kernel.axes)
+            partial = Buffer(tuple(x.extent for x in axes), store.target.dtype).at(place_of(axes))
+            first = replace(kernel, axes=axes, reduced=rest, stores=(Store(partial, store.value),))
+            return [first, replace(kernel, reduced=(axis,), term=partial, lane=None)]
+    return [kernel]
+
+
 class _Planner:
     def __init__(self, lanes: int, batch_first: bool) -> None:
         self.lanes, self.batch_first = lanes, batch_first
@@ -57,12 +72,18 @@ class _Planner:
 
     def plan(self, kernels: Sequence[Kernel]) -> Plan:
         for kernel in kernels:
-            self.strides.update({buffer: buffer.strides for buffer in [*kernel.read, *kernel.written] if buffer.slot})
-            cycles, lane = min(((self._cost(kernel, x), x) for x in self._lanes(kernel)), key=lambda pair: pair[0])
-            if not self._fuse(kernel, cycles):
-                self.cycles += cycles
-                self._append(self._settle(replace(kernel, lane=lane)))
+            self._add(kernel)
         return Plan(self._finished(), self.strides, self.cycles)
+
+    def _add(self, kernel: Kernel) -> None:
+        self.strides.update({buffer: buffer.strides for buffer in [*kernel.read, *kernel.written] if buffer.slot})
+        cycles, lane = min(((self._cost(kernel, x), x) for x in self._lanes(kernel)), key=lambda pair: pair[0])
+        if not self._fuse(kernel, cycles):
+            self.cycles += cycles
+            first, *rest = _in_stages(replace(kernel, lane=lane), self.lanes)
+            self._append(self._settle(first))
+            for stage in rest:
+                self._add(stage)
 
     def _preferred(self, kernel: Kernel) -> Axis | None:
         if self.batch_first and kernel.batch in kernel.axes:
@@ -99,7 +120,8 @@ class _Planner:
             return 0
         narrow = [n for d, n in enumerate(buffer.shape) if d == dimension or self.strides[buffer][d] == 1]
         waste = math.prod(math.sqrt(-(-n // self.lanes) * self.lanes / n) for n in narrow if n > 1)
-        return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE
+        # A weight's copy is made anew at every step, and from further away than an activation's.
+        return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE * (2 if buffer.slot else 1)
 
     def _cost(self, kernel: Kernel, lane: Axis | None) -> float:
         cycles = costs.arithmetic(kernel, lane, self.lanes)

@@ -3,8 +3,10 @@
 import _thread
 import ctypes
 import functools
+import os
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -24,6 +26,9 @@ _SLICE = 0.04  # seconds
 _TRIAL = 0.002
 _SLICES_BETWEEN_TRIALS = 16
 _CYCLES_A_SECOND = 3e9
+_C_LIBRARY: Any = (
+    ctypes.PyDLL(None) if sys.platform == "linux" else None
+)  # PyDLL keeps the GIL, so the new thread waits
 
 
 def _address(memory: Memory) -> int:
@@ -33,6 +38,13 @@ def _address(memory: Memory) -> int:
 def _aligned_zeros(size: int) -> np.ndarray:
     memory = np.zeros(size + 128, np.uint8)
     return memory[-_address(memory) % 128 :][:size]
+
+
+def _keep_off_this_cpu(thread: int) -> None:
+    """Linux often starts a thread on its parent's CPU, and leaves it there for longer than a slice lasts."""
+    if sys.platform == "linux" and (others := os.sched_getaffinity(0) - {_C_LIBRARY.sched_getcpu()}):
+        mask = sum(1 << cpu for cpu in others).to_bytes((max(others) // 64 + 1) * 8, "little")
+        _C_LIBRARY.pthread_setaffinity_np(ctypes.c_ulong(thread), ctypes.c_size_t(len(mask)), mask)
 
 
 class _Runtime:
@@ -58,15 +70,15 @@ def shuffled(rows: np.ndarray, passes: int, seed: int) -> np.ndarray:
 class Step:
     """One trace's machine code, with a workspace of its own."""
 
-    def __init__(self, trace: Trace, signature: str, lower: Callable[[Trace], Program]) -> None:
+    def __init__(self, trace: Trace, signature: str, lower: Callable[[Trace], Program], threads: int) -> None:
         def write(target: Target) -> tuple[str, dict[str, Any]]:
             try:
-                text, facts = compile_step(lower(trace), trace.rows, target)
+                text, facts = compile_step(lower(trace), trace.rows, target, threads)
             except RecursionError:
                 raise NotCompilable("the step has too long a chain of operations") from None
             return text, asdict(facts)
 
-        self._code = jit.load(torch.__version__ + trace.signature() + signature, write)
+        self._code = jit.load(f"{torch.__version__} {threads} {trace.signature()} {signature}", write)
         self.trace, self.facts, self.function = trace, Facts(**self._code.facts), self._code.address("step")
         self._own: dict[str, Memory] = {f"leaf {n}": leaf.untyped_storage() for n, leaf in trace.leaves.items()}
         self._own |= {"scalars": torch.tensor(trace.scalars, dtype=torch.float32), "fault": np.zeros(1, np.int32)}
@@ -80,10 +92,10 @@ class Step:
 class Loop:
     """Runs steps over an order of rows. The results do not depend on how many threads take part."""
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self) -> None:
+        self._most = 1
+        self._plan = self._teams()
         self._seconds: dict[int, float] = {}  # that a step last took, by the size of the team
-        self._slices = 0
         self._progress = np.zeros(1, np.int64)
 
     @property
@@ -101,24 +113,22 @@ class Loop:
         batch, facts = steps[0].trace.rows, steps[0].facts
         per_pass = -(-order.shape[1] // batch)
         layout = _address(pairs), per_pass, batch, order.strides[0] // 8 if len(order) > 1 else 0
-        guess = facts.cycles / _CYCLES_A_SECOND
+        guess, self._most = facts.cycles / _CYCLES_A_SECOND, facts.threads
         while (left := per_pass * len(order) - self.done) > 0:
-            size, seconds = self._choose(min(self.threads, facts.threads) if left * guess > _TRIAL / 4 else 1)
-            count = min(max(int(seconds / min(self._seconds.values(), default=guess)), 1), left)
+            size, seconds = next(self._plan) if facts.threads > 1 and left * guess > _TRIAL / 4 else (1, _SLICE)
+            count = min(max(int(seconds / self._seconds.get(size, guess)), 1), left)
             began = time.perf_counter()
             if self._slice(self.done + count, layout, size):
                 return
             self._seconds[size] = max(time.perf_counter() - began, 1e-7) / count
 
-    def _choose(self, most: int) -> tuple[int, float]:
-        """The team and the time for the next slice. Busy cores make a team slow, so the loser gets a trial at times."""
-        sizes = list(dict.fromkeys([most, 1]))
-        if untried := [size for size in sizes if size not in self._seconds]:
-            return untried[0], _TRIAL
-        self._slices += 1
-        ranked = sorted(sizes, key=self._seconds.__getitem__)
-        second_chance = self._slices == 2 or self._slices % _SLICES_BETWEEN_TRIALS == 0  # the first trial starts cold
-        return (ranked[-1], _TRIAL) if second_chance else (ranked[0], _SLICE)
+    def _teams(self) -> Iterator[tuple[int, float]]:
+        """The team and the time for each slice. Busy cores make a team slow, so both ways get a trial now and then."""
+        while True:
+            for size in (1, 1, self._most, self._most):  # twice, as the first finds its data in other cores' caches
+                yield size, _TRIAL
+            for _ in range(_SLICES_BETWEEN_TRIALS):
+                yield min(self._seconds, key=self._seconds.__getitem__), _SLICE
 
     def _slice(self, stop: int, layout: Sequence[int], size: int) -> bool:
         runtime = _runtime()
@@ -127,7 +137,8 @@ class Loop:
         try:
             for part in range(1, size):
                 # Not a Thread, whose start waits until it has had a CPU. The team's memory lives as long as it does.
-                _thread.start_new_thread(lambda seats, part: runtime.serve(_address(seats), part), (team, part))
+                helper = _thread.start_new_thread(lambda seats, at: runtime.serve(_address(seats), at), (team, part))
+                _keep_off_this_cpu(helper)
             return bool(runtime.run(_address(self._progress), stop, *layout, _address(team)))
         finally:
             team[SEAT_WORDS::SEAT_WORDS] = DISMISSED

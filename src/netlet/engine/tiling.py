@@ -1,19 +1,18 @@
-"""Shapes one kernel's loops: their order, the tile held in registers, and the loop that threads may share."""
+"""Shapes one kernel's loops: their order, and the tile that is held in registers."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from netlet.engine import costs
-from netlet.engine.expressions import BYTES, Element, Rewriter, elements, walk
+from netlet.engine.expressions import Element, Rewriter, elements, walk
 from netlet.engine.indexing import ZERO, Axis, Index, ravel
 from netlet.engine.planning import Strides
 from netlet.engine.program import Kernel, Store
 from netlet.engine.targets import Target
 
 _CACHE = 400_000  # bytes that can be counted on to stay in the second-level cache
-_CYCLES_FOR_A_THREAD = 3_000  # a smaller share costs more to hand over than to do
 _LATENCY = 4
 
 
@@ -23,17 +22,18 @@ class Schedule:
 
     kernel: Kernel
     tile: dict[Axis, int]  # how many turns of an axis run together; whole vectors, for the lane axis
-    blocked: tuple[Axis, ...]  # reduced axes that run outermost, so that the rest of the sum stays in cache
-    shared: Axis | None
-    threads: int
+    turns: dict[Axis, int]  # of each loop, once it is tiled
+    separate: tuple[Axis, ...]  # axes whose turns are independent, so that threads could share them
+    spacious: tuple[bool, ...]  # of each store: whether it may run past the lane axis' end, into padding
     cycles: float
-    spacious: frozenset[Element]  # stores that may run past the lane axis' end, into padding
+    shared: Axis | None = None
+    threads: int = 1
 
 
 def schedule(kernel: Kernel, strides: Strides, target: Target) -> Schedule:
-    separate = [axis for axis in kernel.axes if _writes_apart(kernel, axis)]
+    apart = [axis for axis in kernel.axes if _writes_apart(kernel, axis)]
     cycles = costs.arithmetic(kernel, kernel.lane, target.lanes) + costs.traffic(kernel)
-    roomy = [_has_room(store.target, kernel.lane) for store in kernel.stores]
+    spacious = tuple(_has_room(store.target, kernel.lane) for store in kernel.stores)
     kernel = _joined(_flattened(kernel, strides))
     if kernel.across and kernel.lane:
         tile = {kernel.across: target.lanes, kernel.lane: 1}
@@ -41,12 +41,8 @@ def schedule(kernel: Kernel, strides: Strides, target: Target) -> Schedule:
         tile = _best_tile(kernel, target) if kernel.term else {}
     kernel = replace(kernel, axes=_loop_order(kernel))
     turns = {axis: -(-_units(kernel, axis, target) // tile.get(axis, 1)) for axis in kernel.axes}
-    options = [axis for axis in kernel.axes if turns[axis] > 1 and (axis in separate or not kernel.ordered)]
-    shared = next((axis for axis in options if turns[axis] >= 7 or turns[axis] % 2 == 0), None)
-    shared = shared or max(options, key=turns.__getitem__, default=None)
-    threads = max(min(int(cycles / _CYCLES_FOR_A_THREAD), turns[shared]), 1) if shared else 1
-    spacious = frozenset(store.target for store, room in zip(kernel.stores, roomy, strict=True) if room)
-    return Schedule(kernel, tile, _blocked(kernel, target), shared if threads > 1 else None, threads, cycles, spacious)
+    separate = tuple(axis for axis in kernel.axes if turns[axis] > 1 and (axis in apart or not kernel.ordered))
+    return Schedule(kernel, tile, turns, separate, spacious, cycles)
 
 
 def _writes_apart(kernel: Kernel, axis: Axis) -> bool:
@@ -78,7 +74,9 @@ def _joined(kernel: Kernel) -> Kernel:
     for group in (kernel.axes, kernel.reduced):
         slopes = {axis: [offset.slope(axis) for offset in offsets] for axis in group}
         for outer, inner in itertools.permutations(group, 2):
-            if outer is kernel.lane or None in slopes[inner]:
+            # Output loops are joined only to fill the lanes; the others are left for threads to choose from.
+            worthwhile = inner in kernel.reduced or (inner is kernel.lane and inner.extent < 256)
+            if outer is kernel.lane or None in slopes[inner] or not worthwhile:
                 continue
             if slopes[outer] == [slope * inner.extent for slope in slopes[inner] if slope is not None]:
                 both = Axis(outer.extent * inner.extent)
@@ -144,11 +142,6 @@ def _best_tile(kernel: Kernel, target: Target) -> dict[Axis, int]:
     return min(_tiles(kernel, target), key=cycles)
 
 
-def _bytes(kernel: Kernel, element: Element, axes: Sequence[Axis]) -> int:
-    touched = math.prod(kernel.length(axis) for axis in axes if axis in element.axes)
-    return min(touched, math.prod(element.buffer.shape)) * BYTES[element.dtype]
-
-
 def _loop_order(kernel: Kernel) -> tuple[Axis, ...]:
     if kernel.ordered or kernel.span:
         return tuple(sorted(kernel.axes, key=lambda axis: axis is kernel.lane))
@@ -156,27 +149,10 @@ def _loop_order(kernel: Kernel) -> tuple[Axis, ...]:
     axes = sorted(kernel.axes, key=lambda axis: (axis is kernel.lane, -abs(output.place[0].slope(axis) or 0)))
     operands = elements([kernel.term]) if kernel.term else []
     if len(operands) > 1:
-        size = {load: _bytes(kernel, load, kernel.axes + kernel.reduced) for load in operands}
+        size = {load: costs.touched(kernel, load) for load in operands}
         largest = max(operands, key=size.__getitem__)
-        written = sum(_bytes(kernel, store.target, kernel.axes) for store in kernel.stores)
+        written = sum(costs.touched(kernel, store.target) for store in kernel.stores)
         # Pass once over the largest operand, unless it stays in cache and the output is the real stream.
         if size[largest] > _CACHE or written <= size[largest] or len(kernel.reduced) > 1:
             axes.sort(key=lambda axis: axis not in largest.axes)
     return tuple(axes)
-
-
-def _blocked(kernel: Kernel, target: Target) -> tuple[Axis, ...]:
-    if not kernel.term or kernel.lane not in kernel.reduced or kernel.combine != "sum":
-        return ()
-    operands = elements([kernel.term])
-    if all(axis in load.axes for load in operands for axis in kernel.axes):  # nothing is read twice
-        return ()
-    blocked: list[Axis] = []
-    inner = list(kernel.reduced)
-    for axis in (axis for axis in kernel.reduced if axis is not kernel.lane):
-        rest = [other for other in inner if other is not axis]
-        held = sum(_bytes(kernel, load, [*kernel.axes, *inner]) for load in operands)
-        if held <= _CACHE or costs.vectors(kernel, rest, kernel.lane, target.lanes) < 24:
-            break
-        blocked, inner = [*blocked, axis], rest
-    return tuple(blocked)

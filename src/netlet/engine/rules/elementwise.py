@@ -68,16 +68,18 @@ def _divide(x: Operand, y: Operand, rounding_mode: str | None = None) -> Express
     return floored if rounding_mode == "floor" else x / y
 
 
-def _tanh_of_softplus(x: Expression) -> tuple[Expression, Expression]:
-    """Mish's gate and exp(x), from one exponential."""
+def _mish(x: Expression) -> Expression:
     grown = exp(minimum(x, 20))
     part = grown * (grown + 2)
-    return part / (part + 2), grown
+    return x * (part / (part + 2))  # which is tanh(softplus(x))
 
 
 def _mish_backward(gradient: Expression, x: Expression) -> Expression:
-    gate, grown = _tanh_of_softplus(x)
-    return gradient * (gate + x * (1 - gate * gate) * (grown / (grown + 1)))
+    x = minimum(x, 20)
+    grown = exp(x)
+    part = grown * (grown + 2)
+    inverse = 1 / (part + 2)
+    return gradient * inverse * (x * 4 * (part - grown) * inverse + part)
 
 
 def _silu_backward(gradient: Expression, x: Expression) -> Expression:
@@ -135,7 +137,7 @@ _SAME_TYPE: dict[str, Callable[..., Expression]] = {
     "tanh_backward": lambda gradient, y: gradient * (1 - y * y),
     "silu": lambda x: x * sigmoid(x),
     "silu_backward": _silu_backward,
-    "mish": lambda x: x * _tanh_of_softplus(x)[0],
+    "mish": _mish,
     "mish_backward": _mish_backward,
 }
 _COMPARISONS: dict[str, Callable[..., Expression]] = {
