@@ -13,6 +13,7 @@ _HOMES = {
     "Regressor": "netlet.models.estimators",
     "fit": "netlet.training.fitting",
     "load": "netlet.models.file",
+    "on_cluster": "netlet.training.cluster",
     "predict": "netlet.training.prediction",
 }
 __all__ = list(_HOMES)

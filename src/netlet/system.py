@@ -2,9 +2,14 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+
+from netlet.errors import NetletError
 
 
 def usable_cpus() -> int:
@@ -34,3 +39,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.replace(final)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a library that only one of netlet's extras installs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        from importlib.metadata import requires
+
+        # By the libraries' own names, which works wherever netlet itself came from.
+        needed = [line.partition(";")[0] for line in requires("netlet") or [] if line[:-1].endswith(extra)]
+        raise NetletError(
+            f"This needs netlet's {extra!r} extra, but {error.name} is not installed. Install it with:\n"
+            f'  "{sys.executable}" -m pip install ' + " ".join(f'"{each.strip()}"' for each in needed)
+        ) from error

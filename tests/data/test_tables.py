@@ -193,7 +193,6 @@ def test_too_many_cells_are_refused(tmp_path, monkeypatch):
     for name in ("a.csv", "a.parquet"):
         with pytest.raises(NetletError, match="limit"):
             read_table(tmp_path / name)
-        assert sum(chunk.height for chunk in read_chunks(tmp_path / name)) == 6
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,11 +17,15 @@ from netlet.errors import NetletError
 
 Data = Annotated[Path, Argument(help="A CSV, Excel or Parquet file, or a folder.", readable=False)]
 Model = Annotated[Path, Argument(help="A model that netlet train wrote.", readable=False)]
+ModelOut = Annotated[
+    Path, Option("--out", metavar="FILE", help="The model. Its report goes beside it, as .html.", readable=False)
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Targets = Annotated[
     list[str] | None, Option("--target", metavar="COL", help="The column to predict. Repeat it for several numbers.")
 ]
 Weight = Annotated[str | None, Option(metavar="COL", help="A column with each row's weight.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers will do the work.")]
 
 
 @dataclass
@@ -107,6 +112,12 @@ class Network:
             raise NetletError(f"--hidden takes the layers' widths, such as 128,64, not {self.hidden!r}.")
         names = {key: value.lower() for key in ("activation", "optimizer") if (value := getattr(self, key))}
         return vars(self) | names | {"hidden": [int(width) for width in widths] or None}
+
+
+def using(cluster: str | None) -> AbstractContextManager[None]:
+    from netlet.training.cluster import on_cluster
+
+    return nullcontext() if cluster is None else on_cluster(cluster)
 
 
 def pairs(given: list[str] | None, option: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, writing
-from netlet.cli.options import Data, Files, Json, Machine, Model, with_groups
+from netlet.cli.options import Cluster, Data, Files, Json, Machine, Model, using, with_groups
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
@@ -23,12 +23,14 @@ def predict(
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .parquet file, or - to print CSV.", readable=False)
     ] = Path("predictions.csv"),
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Write the data again with a model's predictions beside it."""
     from netlet.cli.sources import read_source
     from netlet.cli.training import report_path
     from netlet.data.output import beside, check_output, check_table_format, write_table
+    from netlet.data.stored import row_chunks
 
     printing = str(out) in ("-", "/dev/stdout")
     if printing and as_json:
@@ -39,22 +41,24 @@ def predict(
         check_table_format(out)
 
     estimator = machine.load(model)
-    added, findings = estimator.predict_frame(source.inputs_for(estimator))
-    table = beside(source.rows, added)
-    names = table.columns[source.rows.width :]
+    with using(cluster):
+        predicted, findings = estimator.predict_values(source.inputs_for(estimator))
+    added = estimator.fitted_.frame(predicted[:0])
+    names = beside(source.rows.head(0), added).columns[source.rows.width :]
+    chunks = (beside(rows, estimator.fitted_.frame(predicted[span])) for span, rows in row_chunks(source.rows))
     for wanted, given in zip(added.columns, names, strict=True):
         if wanted != given:
             note(f"Note: the data already has a column {wanted!r}, so the new one is {given!r}.")
     for finding in findings:
         note(f"Note: {finding['message']}")
     if printing:
-        write_table([_without_escapes(table) if sys.stdout.isatty() else table], None)
+        write_table(map(_without_escapes, chunks) if sys.stdout.isatty() else chunks, None)
         return
     with writing(out):
-        write_table([table], out)
-    note(f"Wrote {table.height:,} prediction{'s' * (table.height != 1)} to {out}.")
+        write_table(chunks, out)
+    note(f"Wrote {len(predicted):,} prediction{'s' * (len(predicted) != 1)} to {out}.")
     if as_json:
-        print_json({"rows": table.height, "out": str(out), "added": names, "findings": findings})
+        print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": findings})
 
 
 def _without_escapes(table: "pl.DataFrame") -> "pl.DataFrame":

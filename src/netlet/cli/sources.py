@@ -10,7 +10,9 @@ import polars as pl
 
 from netlet.cli.options import Files
 from netlet.data.layout import column_names
-from netlet.data.tables import TableOptions, read_table, table_files
+from netlet.data.picture_folders import Album, read_album
+from netlet.data.stored import Table
+from netlet.data.tables import TableOptions, open_table, table_files
 from netlet.errors import NetletError
 from netlet.features.columns import find_column, match_column
 from netlet.features.numbers import to_number
@@ -22,7 +24,7 @@ Purpose = Literal["train", "evaluate", "predict"]
 class Source:
     path: Path
     X: Any  # what an estimator takes; a table still holds its target
-    rows: pl.DataFrame  # what predictions are written beside
+    rows: Table  # what predictions are written beside
     files: Sequence[Path]  # never to be overwritten
     labels: pl.Series | None = None  # for the forms that carry them outside a column
 
@@ -44,7 +46,7 @@ class Source:
 
     def inputs_for(self, model: Any) -> Any:
         """The inputs to predict from. A file without a header may lack the target, which shifts its columns."""
-        if not isinstance(self.X, pl.DataFrame) or not model.columns_:
+        if not isinstance(self.X, Table) or not model.columns_:
             return self.X
         if self.X.columns == column_names(None, len(model.columns_)):
             return self.X.rename(dict(zip(self.X.columns, model.columns_, strict=True)))
@@ -54,7 +56,7 @@ class Source:
             )
         return self.X
 
-    def split(self, targets: Sequence[str] | None, option: str = "--target") -> tuple[Any, pl.Series | pl.DataFrame]:
+    def split(self, targets: Sequence[str] | None, option: str = "--target") -> tuple[Any, pl.Series | Table]:
         """The inputs and the labels."""
         if self.labels is not None:
             return self.X, self.labels
@@ -71,5 +73,14 @@ class Source:
 
 def read_source(path: Path, files: Files, purpose: Purpose) -> Source:
     """`purpose` is for the forms that keep training and test rows in one folder."""
-    table = read_table(path, TableOptions(files.sheet, not files.no_header, files.encoding))
+    if album := read_album(path, training=purpose == "train", labelled=purpose != "predict"):
+        return _picture_source(path, album)
+    table = open_table(path, TableOptions(files.sheet, not files.no_header, files.encoding))
     return Source(path, table, table, table_files(path))
+
+
+def _picture_source(path: Path, album: Album) -> Source:
+    names = album.pictures.names
+    rows = pl.DataFrame({"file": names} if names else {"picture": range(len(album.pictures))})
+    labels = None if album.labels is None else pl.Series("label", album.labels)
+    return Source(path, album.pictures, rows if labels is None else rows.with_columns(labels), album.files, labels)

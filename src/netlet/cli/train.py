@@ -1,11 +1,10 @@
 """`netlet train`."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from netlet.cli.options import Data, Files, Json, Machine, Network, Problem, with_groups
+from netlet.cli.options import Cluster, Data, Files, Json, Machine, ModelOut, Network, Problem, using, with_groups
 
 
 @with_groups
@@ -16,9 +15,8 @@ def train(
     network: Network,
     files: Files,
     machine: Machine,
-    out: Annotated[
-        Path, typer.Option(metavar="FILE", help="The model. Its report goes beside it, as .html.", readable=False)
-    ] = Path("model.netlet"),
+    out: ModelOut = Path("model.netlet"),
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Train a model, score it on held-out rows, and write a report."""
@@ -26,4 +24,6 @@ def train(
 
     parameters = network.parameters() | machine.parameters()
     training = Training.prepare(data, problem, files, out)
-    training.finish(training.fit(training.estimator(**parameters)), context.obj, as_json)
+    with using(cluster):
+        model = training.fit(training.estimator(**parameters))
+    training.finish(model, context.obj, as_json)

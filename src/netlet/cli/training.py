@@ -12,6 +12,7 @@ from netlet.cli.console import note, print_json, progress_bar, say, writing
 from netlet.cli.options import Files, Problem, pairs
 from netlet.cli.sources import Source, read_source
 from netlet.data.output import check_output
+from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.cells import parse_cells
 from netlet.features.columns import read_column
@@ -27,8 +28,8 @@ class Training:
     problem: Problem
     out: Path
     X: Any
-    y: pl.Series | pl.DataFrame
-    test: tuple[Any, pl.Series | pl.DataFrame] | None
+    y: pl.Series | Table
+    test: tuple[Any, pl.Series | Table] | None
     drop: list[str]
     types: dict[str, str]
     roles: dict[str, str | None]  # the columns for `fit`: sample_weight, groups and time
@@ -44,7 +45,7 @@ class Training:
             check_output(path, [*source.files, *(tested.files if tested else [])])
 
         X, y = source.split(problem.target)
-        targets = y.columns if isinstance(y, pl.DataFrame) else [y.name]
+        targets = y.columns if isinstance(y, Table) else [y.name]
 
         def feature(name: str, option: str) -> str:
             if (column := source.column(name, option)) in targets:

@@ -20,10 +20,12 @@ from netlet.data import limits
 from netlet.data.delimited import DelimitedFile
 from netlet.data.layout import UNNAMED, data_rows
 from netlet.data.packing import file_format, open_text
+from netlet.data.stored import Table, hold
 from netlet.errors import NetletError
 
 CHUNK_BYTES = 16 << 20
 
+_PARQUET_CHUNKS = 8  # read at once
 _PART_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq"}
 _DAMAGE = (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError)
 
@@ -36,35 +38,32 @@ class TableOptions:
 
 
 def read_table(path: str | os.PathLike[str], options: TableOptions | None = None) -> pl.DataFrame:
-    """The whole table in a file, in a folder of parts, or in the files that a pattern such as `parts/*.csv` matches."""
-    chunks, cells = [], 0
-    for chunk in read_chunks(path, options, whole=True):
-        chunks.append(chunk)
-        cells += chunk.height * chunk.width
-        if cells > limits.MAX_CELLS:
-            raise NetletError(f"Cannot read {path}: it has over {limits.MAX_CELLS:,} cells, which is the limit.")
-    table = pl.concat(chunks, how="vertical_relaxed")
-    padding = [name for name in table.columns if name.startswith(UNNAMED) and _is_blank(table[name])]
-    return table.drop(padding)
+    """The same as `open_table`, in memory however large."""
+    return pl.DataFrame(list(open_table(path, options).get_columns()))
+
+
+def open_table(path: str | os.PathLike[str], options: TableOptions | None = None) -> Table:
+    """The table in a file, in a folder of parts, or in the files that a pattern such as `parts/*.csv` matches."""
+    table = hold(read_chunks(path, options))
+    padding = {name for name in table.columns if name.startswith(UNNAMED) and _is_blank(table[name])}
+    return table[[name for name in table.columns if name not in padding]] if padding else table
 
 
 def read_chunks(
-    path: str | os.PathLike[str], options: TableOptions | None = None, size: int = CHUNK_BYTES, *, whole: bool = False
+    path: str | os.PathLike[str], options: TableOptions | None = None, size: int = CHUNK_BYTES
 ) -> Iterator[pl.DataFrame]:
-    """The same rows in order, in frames of about `size` bytes with the same columns. A workbook is one chunk.
-
-    `whole` says that the caller will keep every chunk, so that a file known to be too large is refused at once.
-    """
+    """The same rows in order, in frames of about `size` bytes with the same columns. A workbook is one chunk."""
     files = table_files(path)
     names: list[str] = []
     rows = 0
     for file in files:
         try:
-            for chunk in _file_chunks(file, options or TableOptions(), size, whole):
+            for chunk in _file_chunks(file, options or TableOptions(), size):
                 names = names or chunk.columns
                 if differing := set(names) ^ set(chunk.columns):
                     raise NetletError(f"its columns differ from those of {files[0]}, for one in {min(differing)!r}.")
                 rows += chunk.height
+                limits.check_cells(rows * chunk.width, limits.MAX_CELLS)
                 if not chunk.is_empty():
                     yield chunk if chunk.columns == names else chunk[names]
         except NetletError as error:
@@ -97,28 +96,28 @@ def table_files(path: str | os.PathLike[str]) -> list[Path]:
     return files
 
 
-def _file_chunks(file: Path, options: TableOptions, size: int, whole: bool) -> Iterator[pl.DataFrame]:
+def _file_chunks(file: Path, options: TableOptions, size: int) -> Iterator[pl.DataFrame]:
     found = file_format(file)
     if found == "workbook":
         from netlet.data.workbooks import read_workbook
 
         yield read_workbook(file, options.sheet, options.header)
     elif found == "parquet":
-        yield from _parquet_chunks(file, size, whole)
+        yield from _parquet_chunks(file, size)
     else:
         with open_text(file, options.encoding) as stream:
             yield from data_rows(DelimitedFile(stream, str(file), options.header).chunks(size), str(file))
 
 
-def _parquet_chunks(file: Path, size: int, whole: bool) -> Iterator[pl.DataFrame]:
+def _parquet_chunks(file: Path, size: int) -> Iterator[pl.DataFrame]:
     table = pl.scan_parquet(file.resolve(), glob=False).drop("__index_level_0__", strict=False)  # pandas' row labels
     width = len(table.collect_schema())
     limits.check_columns(width)
-    if whole:
-        limits.check_cells(table.select(pl.len()).collect().item() * width, limits.MAX_CELLS)
-        yield table.collect()
-    else:
-        yield from table.collect_batches(chunk_size=max(1, size // (8 * width)))
+    rows, step = table.select(pl.len()).collect().item(), max(1, size // (8 * width))
+    limits.check_cells(rows * width, limits.MAX_CELLS)
+    # Polars' own batches read ahead by whole row groups, which can fill memory.
+    for start in range(0, rows, _PARQUET_CHUNKS * step):
+        yield from table.slice(start, _PARQUET_CHUNKS * step).collect().iter_slices(step)
 
 
 def _is_blank(cells: pl.Series) -> bool:

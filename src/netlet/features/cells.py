@@ -1,11 +1,13 @@
 """Turn a table's cells into values, by the readings that were stored with a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
+from netlet.data.scratch import shelf
+from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.categories import MISSING, Categories
 from netlet.features.columns import Reading, holds_single_values, match_column, quoted
@@ -27,25 +29,25 @@ class Cells:
     unreadable: dict[str, int] = field(default_factory=dict)  # something else that is not a number or a date
 
 
-def parse_cells(frame: pl.DataFrame, readings: Sequence[Reading]) -> Cells:
+def parse_cells(frame: Table, readings: Sequence[Reading]) -> Cells:
     """The values of every column that is not ignored. Columns are found by name, and others are left alone."""
     used = [reading for reading in readings if reading.kind != "ignored"]
     parsed = Cells(frame.height)
-    spellings = Spellings(frame)
+    spellings, keep = Spellings(frame), shelf(len(used), frame.height)
     for reading, cells in zip(used, _find(frame, used), strict=True):
         name, unreadable = reading.name, 0
         if not holds_single_values(cells):
             raise NetletError(f"Column {name!r} should hold one {reading.kind} a row, but holds {cells.dtype}.")
         if reading.kind == "number":
             cells = without_unit(cells, reading.unit)
-            parsed.numbers[name], unreadable = to_numbers(cells, spellings.decimal(cells, reading.spelling or "."))
-            absent = np.isnan(parsed.numbers[name])
+            values, unreadable = to_numbers(cells, spellings.decimal(cells, reading.spelling or "."))
+            parsed.numbers[name], absent = keep(values), np.isnan(values)
         elif reading.kind == "date":
-            parsed.dates[name], unreadable = to_dates(cells, spellings.date_order(cells, reading.spelling))
-            absent = np.isnan(parsed.dates[name])
+            values, unreadable = to_dates(cells, spellings.date_order(cells, reading.spelling))
+            parsed.dates[name], absent = keep(values), np.isnan(values)
         elif reading.kind == "category":
-            parsed.categories[name] = Categories.of(cells)
-            absent = parsed.categories[name].codes == MISSING
+            found = Categories.of(cells)
+            parsed.categories[name], absent = Categories(found.levels, keep(found.codes)), found.codes == MISSING
         else:
             parsed.texts[name] = _to_texts(cells)
             absent = (parsed.texts[name] == "").to_numpy()
@@ -56,8 +58,8 @@ def parse_cells(frame: pl.DataFrame, readings: Sequence[Reading]) -> Cells:
     return parsed
 
 
-def _find(frame: pl.DataFrame, readings: Sequence[Reading]) -> list[pl.Series]:
-    columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
+def _find(frame: Table, readings: Sequence[Reading]) -> Iterator[pl.Series]:
+    columns = dict.fromkeys(frame.columns)
     wanted = dict.fromkeys(reading.name for reading in readings)
     spare = [name for name in columns if name not in wanted]
     found = {name: name if name in columns else match_column(name, spare) for name in wanted}
@@ -66,7 +68,7 @@ def _find(frame: pl.DataFrame, readings: Sequence[Reading]) -> list[pl.Series]:
             f"The model needs the column{'s' * (len(absent) > 1)} {quoted(absent)}, "
             f"but the data has only {quoted(columns)}."
         )
-    return [columns[found[reading.name] or ""] for reading in readings]
+    return (frame.get_column(found[reading.name] or "") for reading in readings)
 
 
 def _to_texts(cells: pl.Series) -> pl.Series:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from netlet.data.marks import MISSING_MARKS
+from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.categories import canonical
 from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
@@ -42,7 +43,7 @@ class Reading:
     note: str = ""  # an assumption that the user should hear of
 
 
-def read_columns(frame: pl.DataFrame, types: Mapping[str, str] | None = None) -> list[Reading]:
+def read_columns(frame: Table, types: Mapping[str, str] | None = None) -> list[Reading]:
     """A reading for each column. `types` maps names to one of TYPES, and overrides what the cells suggest."""
     forced = {find_column(name, frame.columns, "--type"): kind for name, kind in (types or {}).items()}
     spellings = Spellings(frame)
@@ -53,7 +54,7 @@ def read_columns(frame: pl.DataFrame, types: Mapping[str, str] | None = None) ->
 
 
 def read_column(
-    cells: pl.Series, kind: str | None = None, *, identifiers: bool = True, beside: pl.DataFrame | None = None
+    cells: pl.Series, kind: str | None = None, *, identifiers: bool = True, beside: Table | None = None
 ) -> Reading:
     """One column's reading, such as the target's. The table `beside` it settles spellings that it leaves open."""
     return _read(cells, kind, Spellings(cells.to_frame() if beside is None else beside), identifiers)
@@ -181,7 +182,7 @@ def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> Rea
     return replace(reading, reason="requested") if requested == "ignored" else reading
 
 
-def _second_look(frame: pl.DataFrame, reading: Reading, spellings: Spellings) -> Reading:
+def _second_look(frame: Table, reading: Reading, spellings: Spellings) -> Reading:
     """With nothing else to learn from, 1, 2, 3... is the x of a curve, and distinct names are short texts."""
     kind = {"row counter": "number", "identifier": "text"}.get(reading.reason)
     if kind is None or named_as_identifier(reading.name):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, distinct_days, order_evidence
 from netlet.features.distinct import FEW_ROWS, spread_sample
@@ -20,7 +21,7 @@ _WHOLE_UNDER_1000 = re.compile(r"\D*\d{2,3}\D*")
 class Spellings:
     """What one table shows of the way that it was written."""
 
-    def __init__(self, frame: pl.DataFrame) -> None:
+    def __init__(self, frame: Table) -> None:
         self._frame = frame
 
     def decimal(self, cells: pl.Series, stored: str) -> str:

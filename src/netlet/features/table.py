@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from netlet.data.scratch import roomy_empty, transposed
 from netlet.features.categories import MISSING, UNSEEN, Vocabulary
 from netlet.features.cells import Cells
 
@@ -109,7 +110,7 @@ class TableLayout:
         return sum(slot.blanks for slot in self.numbers)
 
     def encode(self, cells: Cells) -> Encoded:
-        numbers = np.empty((len(self.numbers), cells.rows), np.float32)
+        numbers = roomy_empty((len(self.numbers), cells.rows), np.float32)
         for line, slot in zip(numbers, self.numbers, strict=True):
             if slot.part:
                 values = _of_known(DATE_NUMBERS[slot.part], cells.dates[slot.column], np.nan)
@@ -117,7 +118,7 @@ class TableLayout:
                 values = cells.numbers[slot.column]
             reach = LARGEST * slot.unit
             line[:] = np.maximum(np.minimum(values - slot.origin, reach), -reach) / slot.unit
-        codes, unknown = np.empty((len(self.codes), cells.rows), np.int32), {}
+        codes, unknown = roomy_empty((len(self.codes), cells.rows), np.int32), {}
         for column, category in zip(codes, self.codes, strict=True):
             if category.part:
                 places = _of_known(DATE_CYCLES[category.part][1], cells.dates[category.column], MISSING)
@@ -126,7 +127,7 @@ class TableLayout:
             column[:] = places + (category.first + 1)
             if count := np.count_nonzero(unseen := places == UNSEEN):
                 column[unseen], unknown[category.column] = 0, int(count)
-        return Encoded(numbers.T.copy(), codes.T.copy(), unknown)
+        return Encoded(transposed(numbers), transposed(codes), unknown)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

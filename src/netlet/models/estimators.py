@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
+from netlet.data.stored import Table
 from netlet.engine.bags import Column
 from netlet.errors import NetletError
 from netlet.evaluation import checks
@@ -22,11 +23,11 @@ from netlet.evaluation.metrics import Scorer
 from netlet.evaluation.results import Evaluation, Finding, HeldOut, Scores
 from netlet.features.columns import find_column
 from netlet.models.fitted import Fitted
-from netlet.models.inputs import as_array, as_data
+from netlet.models.inputs import as_data
 from netlet.models.learning import learn
 from netlet.models.rows import read_rows, weigh_classes
 from netlet.models.settings import Settings
-from netlet.models.targets import CLASSIFICATION, REGRESSION, read_target
+from netlet.models.targets import CLASSIFICATION, REGRESSION, read_target, shape_of
 from netlet.system import usable_cpus
 from netlet.training.folds import Progress, limited_threads
 
@@ -98,8 +99,8 @@ class Estimator(BaseEstimator):
         if y is None:
             raise NetletError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, named = as_data(X)
-        table = X if isinstance(X, pl.DataFrame) else None
-        if self.task == CLASSIFICATION and not hasattr(y, "columns") and as_array(y).shape[1:] == (1,):
+        table = X if isinstance(X, Table) else None
+        if self.task == CLASSIFICATION and not hasattr(y, "columns") and shape_of(y)[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         target, values, filled = read_target(y, self.task == CLASSIFICATION, table)
@@ -122,7 +123,7 @@ class Estimator(BaseEstimator):
         """Score the model on new rows. A label that training never saw counts as wrong."""
         X = self._data(X)
         target = self.fitted_.target
-        values, filled = target.values(y, X if isinstance(X, pl.DataFrame) else None)
+        values, filled = target.values(y, X if isinstance(X, Table) else None)
         rows = read_rows(X, values, sample_weight)[0][filled].weighted()
         predicted, findings = self.fitted_.predict(X, self._threads())
         predicted = predicted[rows.places]
@@ -139,14 +140,27 @@ class Estimator(BaseEstimator):
 
     def predict_frame(self, X: Any) -> tuple[pl.DataFrame, list[Finding]]:
         """The columns that `netlet predict` adds, and what was noticed in reading `X`, such as new categories."""
-        X = self._data(X)
-        predicted, findings = self.fitted_.predict(X, self._threads())
+        predicted, findings = self.predict_values(X)
         return self.fitted_.frame(predicted), findings
+
+    def predict_values(self, X: Any) -> tuple[np.ndarray, list[Finding]]:
+        """The same as one array: (n, classes) probabilities or (n, targets) numbers."""
+        X = self._data(X)
+        return self.fitted_.predict(X, self._threads())
 
     def encode(self, X: Any) -> list[Column]:
         """`X` as the arguments of `module_`."""
         X = self._data(X)
         return self.fitted_.recipe.encode(X).inputs
+
+    def kernels(self) -> np.ndarray:
+        """The weights of a picture model's first layer, as (kernels, channels, height, width)."""
+        return self._picture_recipe().kernels(self.module_.members[0])
+
+    def feature_maps(self, X: Any) -> dict[str, np.ndarray]:
+        """What each convolution makes of the first picture in `X`, as (channels, height, width)."""
+        X = self._data([X] if getattr(X, "ndim", None) == 2 else X)
+        return self._picture_recipe().feature_maps(self.module_.members[0], X)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         from netlet.models.file import save
@@ -174,8 +188,7 @@ class Estimator(BaseEstimator):
         return self
 
     def _predict(self, X: Any) -> np.ndarray:
-        X = self._data(X)
-        predicted, findings = self.fitted_.predict(X, self._threads())
+        predicted, findings = self.predict_values(X)
         for finding in findings:
             if finding["kind"] == "unreadable":
                 warnings.warn(finding["message"], stacklevel=3)
@@ -185,7 +198,11 @@ class Estimator(BaseEstimator):
         """Columns are matched by name where both sides have names, and otherwise by place."""
         self._require_fitted()
         X, named = as_data(X)
-        if not isinstance(X, pl.DataFrame) or not self.columns_ or (named and self.fitted_.named):
+        if isinstance(X, Table) and self.kind_ == "pictures":
+            raise NetletError("This model takes pictures: files, or an array (n, height, width). Pass one in a list.")
+        if not isinstance(X, Table) and self.kind_ != "pictures":
+            raise NetletError(f"This model learned from {self.kind_} data, so it cannot take pictures.")
+        if not isinstance(X, Table) or (named and self.fitted_.named):
             return X
         used = [name for name, kind in self.columns_.items() if kind != "ignored"]
         if named and set(used) <= set(X.columns):
@@ -197,6 +214,12 @@ class Estimator(BaseEstimator):
             )
         names = used if X.width == 1 else list(self.columns_)
         return X if X.columns == names else X.rename(dict(zip(X.columns, names, strict=True)))
+
+    def _picture_recipe(self) -> Any:
+        self._require_fitted()
+        if self.kind_ != "pictures":
+            raise NetletError("Only a model of pictures has kernels and feature maps.")
+        return self.fitted_.recipe
 
     def _settings(self) -> Settings:
         given = {field.name: getattr(self, field.name) for field in fields(Settings)}

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from netlet.evaluation.calibration import Spread, softmax
+from netlet.evaluation.calibration import Spread
 from netlet.evaluation.results import Finding, Scores
+from netlet.models.blocks import predict_in_blocks
 from netlet.models.recipe import Recipe
 from netlet.models.targets import Target
 from netlet.nets.ensemble import Ensemble
@@ -33,12 +34,8 @@ class Fitted:
     def predict(self, X: Any, threads: int) -> tuple[np.ndarray, list[Finding]]:
         """(n, classes) probabilities or (n, targets) numbers, and what was noticed in reading `X`."""
         examples = self.recipe.encode(X)
-        if not len(examples.inputs[0]):
-            return np.empty((0, self.target.outputs)), examples.findings
-        outputs = self.recipe.outputs(self.ensemble, examples.inputs, threads).cpu()
-        if self.target.classes is None:
-            return self.ensemble.in_own_units(outputs).numpy(), examples.findings
-        return softmax(outputs.numpy().astype(float)), examples.findings
+        classifies = self.target.classes is not None
+        return predict_in_blocks(self.recipe, self.ensemble, examples.inputs, classifies, threads), examples.findings
 
     def coefficients(self) -> dict[str, dict[str, float]] | None:
         """For a linear model, by target or class. Of two classes only the second is given, as log odds."""

@@ -1,4 +1,4 @@
-"""Whatever the user passes as X, turned into a Polars frame, and the recipe that suits it."""
+"""Whatever the user passes as X, turned into a Polars frame or `Pictures`, and the recipe that suits it."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,6 +11,8 @@ import polars as pl
 from scipy import sparse
 
 from netlet.data.limits import MAX_COLUMNS
+from netlet.data.pictures import Pictures, as_pictures
+from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.categories import canonical
 from netlet.features.columns import quoted, read_columns
@@ -22,6 +24,8 @@ MOST_SPARSE_CELLS = 200_000_000
 
 def choose_recipe(X: Any, settings: Settings) -> Recipe:
     """`X` is what `as_data` returned."""
+    if isinstance(X, Pictures):
+        return recipe_class("pictures")(settings)
     readings = read_columns(X, {**settings.types, **dict.fromkeys(settings.drop, "ignored")})
     has_text = any(reading.kind == "text" for reading in readings)
     return recipe_class("text" if has_text and "text" in RECIPES else "table")(settings, readings)
@@ -29,9 +33,11 @@ def choose_recipe(X: Any, settings: Settings) -> Recipe:
 
 def as_data(X: Any) -> tuple[Any, bool]:
     """Return `X` as a recipe takes it, and whether its columns came with names."""
+    if (pictures := as_pictures(X)) is not None:
+        return pictures, False
     if isinstance(X, pl.LazyFrame):
         X = X.collect()
-    if isinstance(X, pl.DataFrame):
+    if isinstance(X, Table):
         _check_width(X.shape)
         return X, True
     if isinstance(X, Mapping) and not sparse.issparse(X):

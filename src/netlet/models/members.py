@@ -11,7 +11,7 @@ from netlet.evaluation.calibration import blend, softmax
 from netlet.models.recipe import Examples, Recipe
 from netlet.models.rows import Rows
 from netlet.nets.ensemble import Ensemble
-from netlet.training.folds import Fold, Job, Member, Progress, Result, limited_threads, map_jobs
+from netlet.training.folds import Fold, Job, Member, Progress, Result, limited_threads, map_jobs, threads_each
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,9 @@ class Workshop:
         """Train on each fold one member for each variant, which follows its schedule up to its share in `stops`."""
         prepared = [self._job(fold) for fold in folds]
         jobs = [replace(job, variant=at, stop=stop) for job, _ in prepared for at, stop in enumerate(stops)]
-        workers = min(self.threads, len(jobs))
+        threads = threads_each(self.threads, len(jobs))
         seeds = np.random.default_rng([self.seed, first_seed]).integers(2**31, size=len(jobs)).tolist()
-        jobs = [replace(job, seed=seed, threads=self.threads // workers) for job, seed in zip(jobs, seeds, strict=True)]
+        jobs = [replace(job, seed=seed, threads=threads) for job, seed in zip(jobs, seeds, strict=True)]
         members = self._map(self.recipe.train, jobs, progress)
         return [
             Trained(jobs[start], level, members[start : start + len(stops)])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.categories import Categories, canonical
 from netlet.features.cells import parse_cells
@@ -69,7 +70,7 @@ def read_rows(
     types: Mapping[str, str] | None = None,
 ) -> tuple[Rows, bool]:
     """Also return whether the times are dates. Each of the others is a value for every row, or a column's name."""
-    table = X if isinstance(X, pl.DataFrame) else None
+    table = X if isinstance(X, Table) else None
 
     def column(given: Any, role: str, option: str) -> pl.Series:
         if isinstance(given, str):
@@ -111,7 +112,7 @@ def weigh_classes(rows: Rows, target: Target, class_weight: str | Mapping[Any, f
     return replace(rows, emphasis=np.array([given.get(label, 1.0) for label in labels], float)[rows.target])
 
 
-def _weights(cells: pl.Series, beside: pl.DataFrame | None) -> np.ndarray:
+def _weights(cells: pl.Series, beside: Table | None) -> np.ndarray:
     weights = parse_cells(cells.to_frame(), [read_column(cells, "number", beside=beside)]).numbers[cells.name]
     if not (weights >= 0).all():
         first = np.flatnonzero(~(weights >= 0))[0]
@@ -129,7 +130,7 @@ def _groups(cells: pl.Series) -> np.ndarray:
     return codes
 
 
-def _times(cells: pl.Series, kind: str | None, beside: pl.DataFrame | None) -> tuple[np.ndarray, bool]:
+def _times(cells: pl.Series, kind: str | None, beside: Table | None) -> tuple[np.ndarray, bool]:
     """The times as numbers, and whether they are dates, in seconds since 1970."""
     reading = read_column(cells, kind if kind != "ignored" else None, identifiers=False, beside=beside)
     if reading.kind not in ("number", "date"):

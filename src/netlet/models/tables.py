@@ -97,7 +97,7 @@ class TableRecipe(Recipe):
 
     def fingerprints(self, X: pl.DataFrame, examples: Examples) -> np.ndarray:
         # From the cells, since the codes make all rare categories alike.
-        return pl.DataFrame([X[each.name] for each in self.readings if each.kind != "ignored"]).hash_rows().to_numpy()
+        return X[[each.name for each in self.readings if each.kind != "ignored"]].hash_rows().to_numpy()
 
     def plan(self, examples: Examples, outputs: int, classifies: bool) -> Plan:
         return Plan(refits=1) if self.settings.model == "linear" else table_network.plan(self.settings)

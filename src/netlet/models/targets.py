@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.categories import MISSING, Categories, Vocabulary, canonical
 from netlet.features.cells import parse_cells
 from netlet.features.columns import read_column
-from netlet.features.distinct import MISSING_MARKS
+from netlet.features.distinct import MISSING_MARKS, distinct_cells
 from netlet.features.numbers import to_number
 from netlet.models.inputs import as_array, as_series, is_blank
 
@@ -31,7 +32,7 @@ class Target:
     def outputs(self) -> int:
         return len(self.names if self.classes is None else self.classes)
 
-    def values(self, y: Any, beside: pl.DataFrame | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def values(self, y: Any, beside: Table | None = None) -> tuple[np.ndarray, np.ndarray]:
         """New cells as this target's values, and which rows are not blank. An unknown label is class -1."""
         if self.classes is None:
             columns = _columns(y)
@@ -47,7 +48,7 @@ class Target:
         return np.maximum(places, -1).astype(np.int64), places != MISSING
 
 
-def choose_task(y: Any, beside: pl.DataFrame | None = None) -> tuple[str, str]:
+def choose_task(y: Any, beside: Table | None = None) -> tuple[str, str]:
     """The task that a target column suggests, and why. The table `beside` it settles how numbers are spelled."""
     columns = _columns(y)
     if len(columns) > 1:
@@ -73,7 +74,7 @@ def choose_task(y: Any, beside: pl.DataFrame | None = None) -> tuple[str, str]:
     return REGRESSION, f"{span}, which look like amounts"
 
 
-def read_target(y: Any, classifies: bool, beside: pl.DataFrame | None) -> tuple[Target, np.ndarray, np.ndarray]:
+def read_target(y: Any, classifies: bool, beside: Table | None) -> tuple[Target, np.ndarray, np.ndarray]:
     """Return the target, each row's class number or (rows, targets) numbers, and which rows are not blank."""
     if classifies:
         labels, codes = _labels(y)
@@ -89,10 +90,10 @@ def read_target(y: Any, classifies: bool, beside: pl.DataFrame | None) -> tuple[
     columns = _columns(y)
     if not 0 < len(columns) <= MOST_TARGETS:
         raise NetletError(f"There are {len(columns):,} targets, and netlet takes from 1 to {MOST_TARGETS:,}.")
-    return Target([cells.name for cells in columns], None, len(_shape(y)) == 1), *_numbers(columns, beside)
+    return Target([cells.name for cells in columns], None, len(shape_of(y)) == 1), *_numbers(columns, beside)
 
 
-def _shape(y: Any) -> tuple[int, ...]:
+def shape_of(y: Any) -> tuple[int, ...]:
     return y.shape if hasattr(y, "shape") else as_array(y).shape
 
 
@@ -103,14 +104,14 @@ def _names(y: Any, count: int) -> list[str]:
 
 
 def _columns(y: Any) -> list[pl.Series]:
-    shape = _shape(y)
+    shape = shape_of(y)
     if len(shape) != 2:
         return [as_series(y, _names(y, 1)[0])]
     columns = [y[name] for name in y.columns] if hasattr(y, "columns") else as_array(y).T
     return [as_series(cells, name) for cells, name in zip(columns, _names(y, shape[1]), strict=True)]
 
 
-def _numbers(columns: list[pl.Series], beside: pl.DataFrame | None) -> tuple[np.ndarray, np.ndarray]:
+def _numbers(columns: list[pl.Series], beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
     numbers = []
     for cells in columns:
         parsed = parse_cells(cells.to_frame(), [read_column(cells, "number", beside=beside)])
@@ -128,11 +129,15 @@ def _numbers(columns: list[pl.Series], beside: pl.DataFrame | None) -> tuple[np.
 
 def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels in order, and each row's place among them or MISSING."""
-    shape = _shape(y)
+    shape = shape_of(y)
     if len(shape) == 2 and shape[1] == 1:
         y = y[y.columns[0]] if hasattr(y, "columns") else as_array(y)[:, 0]
     elif len(shape) != 1:
         raise NetletError(f"A classifier takes one label for each row, but y has the shape {shape}.")
+    if isinstance(y, pl.Series) and y.dtype in (pl.String, pl.Categorical, pl.Enum):  # spare an object for each row
+        texts, places = distinct_cells(y.cast(pl.String))
+        labels, merged = _merged(np.array(texts, object), np.bincount(places, minlength=len(texts)))
+        return labels, merged[places]
     if isinstance(y, pl.Series):
         filled, given = y.is_not_null().to_numpy(), y.drop_nulls().to_numpy()
     elif hasattr(y, "notna"):

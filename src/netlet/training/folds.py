@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from threading import Event, Lock
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
 from netlet.engine.bags import Column
+from netlet.training.cluster import cluster_threads, map_remotely
 
 Progress = Callable[[float], object]
 """Told the share of the work that is done, from 0 to 1. It raises to call the work off."""
@@ -89,7 +90,12 @@ class Member:
 def map_jobs(
     function: Callable[[Work, Progress], Result], jobs: Sequence[Work], workers: int, progress: Progress | None = None
 ) -> list[Result]:
-    """Return `function(job, report)` for each job, in order. The function and the jobs can be pickled."""
+    """Return `function(job, report)` for each job, in order: on local threads, or within `on_cluster` on its workers.
+
+    The function and the jobs can be pickled.
+    """
+    if cluster_threads():
+        return map_remotely([partial(_on_worker, function, job) for job in jobs], progress)
     shares, lock, called_off = [0.0] * len(jobs), Lock(), Event()
 
     def run(index: int) -> Result:
@@ -112,6 +118,16 @@ def map_jobs(
             return list(pool.map(run, range(len(jobs))))
         finally:
             called_off.set()  # after an error or Ctrl-C, running jobs end at their next report
+
+
+def threads_each(threads: int, jobs: int) -> int:
+    """A job's share of the threads. On a cluster it has one of a worker's."""
+    return 1 if cluster_threads() else max(threads // jobs, 1)
+
+
+def _on_worker(function: Callable[[Work, Progress], Result], job: Work) -> Result:
+    with limited_threads(1):
+        return function(job, lambda share: None)
 
 
 @contextmanager
