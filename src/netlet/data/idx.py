@@ -8,7 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from netlet.data.limits import MAX_CELLS
 from netlet.errors import NetletError
+
+
+def find_idx(folder: Path, part: str, content: str) -> Path | None:
+    """The file of a part ("train" or "t10k") and content ("images" or "labels"), packed or not."""
+    files = (file for file in folder.glob(f"{part}-{content}[-.]idx*") if file.name.endswith(("ubyte", "ubyte.gz")))
+    return min(filter(Path.is_file, files), default=None)
 
 
 def read_idx(path: Path) -> np.ndarray:
@@ -18,7 +25,9 @@ def read_idx(path: Path) -> np.ndarray:
             if kind != b"\0\0\x08":
                 raise NetletError(f"{path} is not an IDX file of bytes.")
             shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
-            values = np.frombuffer(bytearray(file.read()), np.uint8)
+            if math.prod(shape) > MAX_CELLS:
+                raise NetletError(f"{path} promises {math.prod(shape):,} values, and the limit is {MAX_CELLS:,}.")
+            values = np.frombuffer(bytearray(file.read(math.prod(shape) + 1)), np.uint8)
     except (OSError, EOFError, struct.error, zlib.error) as error:
         raise NetletError(f"{path} cannot be read as an IDX file: {error}.") from error
     if values.size != math.prod(shape):

@@ -1,10 +1,11 @@
-"""How large a table may be. docs/files.md states these limits."""
+"""How large a table or a picture may be. docs/files.md and docs/pictures.md state these limits."""
 
 from netlet.errors import NetletError
 
 MAX_COLUMNS = 10_000
-MAX_CELLS = 2_000_000_000  # in a table that is read whole
+MAX_CELLS = 2_000_000_000
 MAX_SHEET_CELLS = 200_000_000
+MAX_PIXELS = 150_000_000  # in one picture file
 MAX_LINE = 32 << 20  # characters
 FREELY_UNPACKED = 1 << 30  # bytes; beyond this, a file may only grow by MAX_PACKING
 MAX_PACKING = 100

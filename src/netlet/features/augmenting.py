@@ -1,0 +1,28 @@
+"""Small random moves of training pictures, so that a network does not learn them by heart."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_SHIFT, _ZOOM, _TURN = 0.1, 0.2, 0.2  # at most, at strength 1: of a side, as a logarithm, and in radians
+
+
+def moved(pixels: Tensor, strength: float, random: np.random.Generator) -> Tensor:
+    """Bytes (n, channels, height, width), each picture shifted, stretched and turned by amounts of its own.
+
+    Pixels are picked, not blended, so the pictures stay as sharp as those that will be predicted.
+    """
+    count, _, height, width = pixels.shape
+    across, down, wider, taller, turn = random.triangular(-1, 0, 1, (5, count)) * strength
+    wider, taller = np.exp(_ZOOM * wider), np.exp(_ZOOM * (wider + taller) / 2)
+    sine, cosine = np.sin(_TURN * turn), np.cos(_TURN * turn)
+    moves = [
+        [wider * cosine, -wider * sine * height / width, 2 * _SHIFT * across],
+        [taller * sine * width / height, taller * cosine, 2 * _SHIFT * down],
+    ]
+    rows, columns = np.indices((height, width)).reshape(2, -1)
+    places = np.array([(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1, np.ones(rows.size)], np.float32)
+    grid = torch.from_numpy(np.moveaxis(moves, 2, 0).astype(np.float32)) @ torch.from_numpy(places)
+    grid = grid.view(count, 2, height, width).permute(0, 2, 3, 1)
+    return functional.grid_sample(pixels.float(), grid, "nearest", "border", align_corners=False).byte()
