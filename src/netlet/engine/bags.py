@@ -36,7 +36,7 @@ class Bags:
 
     def check(self) -> None:
         """Refuse parts that disagree. The engine trusts the offsets."""
-        offsets = self.offsets.numpy()
+        offsets = self.offsets.numpy(force=True)
         if offsets[0] < 0 or offsets[-1] > len(self.indices) or (offsets[1:] < offsets[:-1]).any():
             raise NetletError("the offsets of Bags must never fall, and must lie within its indices")
         if self.weights is not None and self.weights.shape != self.indices.shape:

@@ -44,7 +44,7 @@ def compile_step(program: Program, rows: int, target: Target, threads: int) -> t
         workspace,
         sum(one.cycles + 20 for one in schedules),
         max(one.threads for one in schedules),
-        ignores_row_order(kernels, ORDER),
+        rows == 1 or ignores_row_order(kernels, ORDER),
     )
     return "\n".join([*declarations, SHARE[target.is_x86], *functions, _step(schedules, homes)]), facts
 

@@ -199,7 +199,7 @@ class KernelWriter:
         elif self.kernel.lane in self.kernel.reduced:
             self._finish_across_lanes(tile, self._reduce(tile))
         else:
-            if self.schedule.shared:
+            if self.schedule.shared or self.schedule.streams:
                 self._claim(tile)
             self._finish_tile(tile, self._reduce(tile))
 

@@ -19,7 +19,7 @@ _LOG_2_HEAD = 355 / 512  # so few bits that its multiples are exact
 @functools.cache
 def _coefficients(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
     fitted = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
-    return fitted.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return [float(term.real) for term in fitted.convert(kind=np.polynomial.Polynomial).coef]
 
 
 def _polynomial(x: Expression, coefficients: list[float]) -> Expression:

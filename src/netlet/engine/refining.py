@@ -54,8 +54,9 @@ class _Refinement:
 
     def add(self, kernel: Kernel) -> None:
         kernel = kernel.rewritten(Rewriter(load=self._load))
-        if kernel.term and kernel.term.operation == "multiply" and next(_splits(kernel), None):
-            kernel = kernel.rewritten(Rewriter(load=self._flattened))
+        if next(_splits(kernel), None):
+            points = math.prod(kernel.length(axis) for axis in kernel.axes + kernel.reduced)
+            kernel = kernel.rewritten(Rewriter(load=lambda element: self._flattened(element, points)))
         while found := next(_splits(kernel), None):
             kernel = _split(kernel, *found)
         kernel = replace(kernel, batch=self._batch_axis(kernel))
@@ -79,9 +80,11 @@ class _Refinement:
         offset = ravel(element.place, dense_strides(element.buffer.shape))
         return buffer.at(unravel(offset, buffer.shape, dense_strides(buffer.shape)))
 
-    def _flattened(self, element: Element) -> Element:
+    def _flattened(self, element: Element, points: int) -> Element:
         """A matrix product wants long axes, so it reads a copy with the dimensions joined instead of splitting."""
         buffer = element.buffer
+        if points < 2 * math.prod(buffer.shape):  # read only once, so a copy would not pay
+            return element
         divided = [dimension for dimension, index in enumerate(element.place) if _has_quotient(index)]
         if buffer.slot or len(divided) < 2 or buffer.batch in range(divided[0], divided[-1] + 1):
             return element
@@ -129,7 +132,7 @@ def ignores_row_order(kernels: Sequence[Kernel], order: Buffer) -> bool:
                 return False
         for value in _addressed(kernel) if axis else ():
             at = None if isinstance(value, Position) else by_row.get(value.buffer)  # type: ignore[attr-defined]
-            if any(axis in index.atoms() for d, index in enumerate(value.place) if d != at):
+            if any(axis in set(index.atoms()) for d, index in enumerate(value.place) if d != at):
                 return False
             if at is not None and value.buffer.shape[at] != axis.extent:  # type: ignore[attr-defined, union-attr]
                 return False

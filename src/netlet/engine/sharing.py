@@ -26,7 +26,7 @@ def share(schedules: Sequence[Schedule], threads: int) -> list[Schedule]:
     for one in schedules:
         most = min(int(one.cycles / _CYCLES_FOR_A_THREAD), threads)
         if most > 1 and one.separate:
-            axis = min(one.separate, key=lambda axis: _cycles(one, axis, most, cuts))  # noqa: B023
+            axis = min(one.separate, key=lambda axis: _cycles(one, axis, most, cuts))
             one = replace(one, shared=axis, threads=min(most, one.turns[axis]))
         cuts.update({store.target.buffer: _stretch(store.target, one.shared) for store in one.kernel.stores})
         shared.append(one)

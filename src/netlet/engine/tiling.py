@@ -25,6 +25,7 @@ class Schedule:
     turns: dict[Axis, int]  # of each loop, once it is tiled
     separate: tuple[Axis, ...]  # axes whose turns are independent, so that threads could share them
     spacious: tuple[bool, ...]  # of each store: whether it may run past the lane axis' end, into padding
+    streams: bool  # whether it writes more than stays in cache
     cycles: float
     shared: Axis | None = None
     threads: int = 1
@@ -42,7 +43,8 @@ def schedule(kernel: Kernel, strides: Strides, target: Target) -> Schedule:
     kernel = replace(kernel, axes=_loop_order(kernel))
     turns = {axis: -(-_units(kernel, axis, target) // tile.get(axis, 1)) for axis in kernel.axes}
     separate = tuple(axis for axis in kernel.axes if turns[axis] > 1 and (axis in apart or not kernel.ordered))
-    return Schedule(kernel, tile, turns, separate, spacious, cycles)
+    streams = sum(costs.touched(kernel, store.target) for store in kernel.stores) > 2 * _CACHE
+    return Schedule(kernel, tile, turns, separate, spacious, streams, cycles)
 
 
 def _writes_apart(kernel: Kernel, axis: Axis) -> bool:

@@ -53,6 +53,9 @@ class Trace:
                 count += _size(step.arguments[0]) * math.prod(step.arguments[2].shape[1:]) * 2
         return count
 
+    def count(self, *prefixes: str) -> int:
+        return sum(step.name.startswith(prefixes) for step in self.operations)
+
     def elements(self) -> int:
         """How many numbers the step's operations write."""
         return sum(_size(result) for step in self.operations for result in step.results)

@@ -3,7 +3,10 @@
 Only the job's size counts, never a clock or what the cache holds, so that a seed always repeats a run.
 """
 
+import itertools
+import sys
 import warnings
+from traceback import walk_stack
 
 from netlet.engine.tracing import Trace
 from netlet.errors import NetletError, NotCompilable
@@ -11,8 +14,8 @@ from netlet.errors import NetletError, NotCompilable
 ENGINES = ("auto", "native", "torch")
 TOO_SHORT = "the job is too short to repay compiling it"
 TOO_LARGE = "the network is large enough for PyTorch's own kernels to be as fast"
-_LARGEST_STEP = 6e9  # multiply-adds
-_MOST_OPERATIONS = 5_000
+_LARGEST_STEP = 8e9  # in multiply-adds; a longer step would also keep Ctrl-C waiting
+_MOST_OPERATIONS = 3_000
 
 
 def check_engine(engine: str) -> None:
@@ -23,10 +26,11 @@ def check_engine(engine: str) -> None:
 def reason_to_stay(trace: Trace, steps: float | None, compilations: int = 1, batched: int = 1) -> str | None:
     """Why PyTorch would finish `steps` of this trace as soon as the engine, taking `batched` of them at once."""
     operations, multiplications = len(trace.operations), trace.multiplications()
-    if multiplications > _LARGEST_STEP or operations > _MOST_OPERATIONS:
+    if multiplications + 30 * trace.elements() > _LARGEST_STEP or operations > _MOST_OPERATIONS:
         return TOO_LARGE
-    saved = operations * 6e-6 / batched + trace.elements() * 2e-10 + multiplications * 2e-12
-    compiling = 0.1 + operations * 0.006
+    # In seconds, on a recent desktop core. Only their ratio matters, and that varies little between machines.
+    saved = (60e-6 + operations * 7e-6) / batched + trace.elements() * 2e-10 + multiplications * 2e-12
+    compiling = operations * 0.005 + trace.count("mm", "addmm", "bmm") * 0.02 + trace.count("convolution") * 0.1
     return TOO_SHORT if steps is not None and steps * saved < compiling * compilations else None
 
 
@@ -34,5 +38,6 @@ def fall_back(engine: str, refusal: NotCompilable) -> str:
     """Raise the refusal if the engine was demanded; otherwise warn of it, and return it as the reason."""
     if engine == "native":
         raise refusal
-    warnings.warn(f"netlet is running this in PyTorch, not natively: {refusal}", stacklevel=4)
+    ours = itertools.takewhile(lambda x: x[0].f_globals["__name__"].startswith("netlet."), walk_stack(sys._getframe()))
+    warnings.warn(f"netlet is running this in PyTorch, not natively: {refusal}", stacklevel=len(list(ours)) + 1)
     return str(refusal)

@@ -46,6 +46,8 @@ class Source:
 
 
 def _column(values: Any) -> Any:
+    if isinstance(values, Bags):
+        values.check()
     if isinstance(values, Tensor | Bags):
         return values
     array = np.asarray(values)
@@ -103,4 +105,4 @@ def _from_tensors(loader: data.DataLoader) -> Source | None:
     shuffle = type(sampler) is data.RandomSampler and not (sampler.replacement or sampler.generator)
     usual = (shuffle or type(sampler) is data.SequentialSampler) and len(sampler) == len(rows)
     *inputs, target = dataset.tensors
-    return Source(inputs, [target], rows, batcher.batch_size, shuffle, None if usual else sampler, batcher.drop_last)
+    return Source([*inputs], [target], rows, batcher.batch_size, shuffle, None if usual else sampler, batcher.drop_last)
