@@ -16,7 +16,7 @@ from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.categories import canonical
 from netlet.features.columns import quoted, read_columns
-from netlet.models.recipe import RECIPES, Recipe, recipe_class
+from netlet.models.recipe import Recipe, recipe_class
 from netlet.models.settings import Settings
 
 MOST_SPARSE_CELLS = 200_000_000
@@ -28,7 +28,7 @@ def choose_recipe(X: Any, settings: Settings) -> Recipe:
         return recipe_class("pictures")(settings)
     readings = read_columns(X, {**settings.types, **dict.fromkeys(settings.drop, "ignored")})
     has_text = any(reading.kind == "text" for reading in readings)
-    return recipe_class("text" if has_text and "text" in RECIPES else "table")(settings, readings)
+    return recipe_class("text" if has_text else "table")(settings, readings)
 
 
 def as_data(X: Any) -> tuple[Any, bool]:

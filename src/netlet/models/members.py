@@ -1,8 +1,10 @@
 """Training a recipe's members on folds, predicting the held-out rows honestly, and joining the members into one."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,6 +70,15 @@ class Trained:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """One of a recipe's variants, with options of its own."""
+
+    number: int
+    variant: int
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Workshop:
     """Trains one recipe on one set of rows."""
 
@@ -77,6 +88,7 @@ class Workshop:
     outputs: int
     seed: int
     threads: int
+    candidates: Sequence[Candidate] = ()  # if any, they take the place of the recipe's variants
 
     def train(
         self, folds: Sequence[Fold], stops: Sequence[float], progress: Progress | None, first_seed: int = 0
@@ -87,7 +99,10 @@ class Workshop:
         threads = threads_each(self.threads, len(jobs))
         seeds = np.random.default_rng([self.seed, first_seed]).integers(2**31, size=len(jobs)).tolist()
         jobs = [replace(job, seed=seed, threads=threads) for job, seed in zip(jobs, seeds, strict=True)]
-        members = self._map(self.recipe.train, jobs, progress)
+        train = (
+            partial(_train_candidate, self.recipe, self.candidates, self.seed) if self.candidates else self.recipe.train
+        )
+        members = self._map(train, jobs, progress)
         return [
             Trained(jobs[start], level, members[start : start + len(stops)])
             for start, (_, level) in zip(range(0, len(jobs), len(stops)), prepared, strict=True)
@@ -132,7 +147,8 @@ class Workshop:
         if not level.classifies:
             target = np.clip((target - level.origin) / level.unit, -1e9, 1e9).astype(np.float32)
         scaled = None if weight is None else torch.from_numpy(weight / weight[fold.train].mean()).float()
-        return Job(self.examples.inputs, torch.from_numpy(target), scaled, self.outputs, fold, self.seed), level
+        job = Job(self.examples.inputs, torch.from_numpy(target), scaled, self.outputs, fold, self.seed)
+        return replace(job, blocks=self.rows.time if self.rows.groups is None else self.rows.groups), level
 
     def _map(
         self, function: Callable[[Job, Progress], Result], jobs: list[Job], progress: Progress | None
@@ -140,6 +156,15 @@ class Workshop:
         workers = min(self.threads, len(jobs))
         with limited_threads(self.threads // workers):
             return map_jobs(function, jobs, workers, progress)
+
+
+def _train_candidate(recipe: Recipe, candidates: Sequence[Candidate], seed: int, job: Job, report: Progress) -> Member:
+    candidate, recipe = candidates[job.variant], copy(recipe)
+    recipe.settings = replace(recipe.settings, options={**candidate.options, **recipe.settings.options})
+    # Whichever other candidates are trained beside it.
+    fold = job.fold.held[0] if len(job.fold.held) else job.seed
+    seed = int(np.random.default_rng([seed, candidate.number, fold]).integers(2**31))
+    return recipe.train(replace(job, variant=candidate.variant, seed=seed), report)
 
 
 def _baseline(recipe: Recipe, job: Job, report: Progress) -> np.ndarray:

@@ -19,6 +19,7 @@ from netlet.training.prediction import predict
 # Imported on first use, so that a table never waits for a picture library.
 RECIPES = {
     "table": "netlet.models.tables:TableRecipe",
+    "text": "netlet.models.texts:TextRecipe",
     "pictures": "netlet.models.pictures:PictureRecipe",
 }
 

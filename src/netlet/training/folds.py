@@ -58,6 +58,7 @@ class Job:
     variant: int = 0  # which of the recipe's kinds of member
     threads: int = 1
     stop: float = 1.0  # with nothing held out: the share of the schedule after which the folds did best
+    blocks: np.ndarray | None = None  # each row's group, or else its time, for a recipe that splits the rows again
 
     @property
     def classifies(self) -> bool:

@@ -1,0 +1,98 @@
+"""Loops over arrays of integers, written with Python's operators and run as native code."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from netlet.engine import jit
+from netlet.engine.assembly import Function, Value, constant
+
+
+def _operator(name: str) -> Callable[["Whole", "Whole | int"], "Whole"]:
+    return lambda left, right: left.result(left.function.operate(name, left.value, _value(right)))
+
+
+@dataclass(frozen=True)
+class Whole:
+    """An array, or a 64-bit integer that wraps around, in a loop that is being written. Comparisons give 0 or 1."""
+
+    function: Function
+    value: Value
+
+    __add__ = _operator("add")
+    __sub__ = _operator("subtract")
+    __mul__ = _operator("multiply")
+    __and__ = _operator("and")
+    __or__ = _operator("or")
+    __xor__ = _operator("xor")
+    __lshift__ = _operator("shift_left")
+    __rshift__ = _operator("shift_right")
+    __lt__ = _operator("less")
+    equals = _operator("equal")
+
+    def __gt__(self, other: "Whole | int") -> "Whole":
+        return self.result(self.function.operate("less", _value(other), self.value))
+
+    def result(self, value: Value) -> "Whole":
+        return Whole(self.function, self.function.cast(value, "int64"))
+
+    def choose(self, then: "Whole | int", otherwise: "Whole | int") -> "Whole":
+        flag = self.function.cast(self.value, "bool")
+        return self.result(self.function.operate("where", flag, _value(then), _value(otherwise)))
+
+    def at_most(self, limit: int) -> "Whole":
+        return (self < limit).choose(self, limit)
+
+    def has(self, flag: int) -> "Whole":
+        return (self >> (flag.bit_length() - 1)) & 1
+
+    def ones(self) -> "Whole":
+        return self._intrinsic("ctpop")
+
+    def leading_zeros(self) -> "Whole":
+        return self._intrinsic("ctlz", Value("false", "bool"))
+
+    def read(self, index: "Whole", dtype: str = "int32") -> "Whole":
+        return self.result(self.function.load(self.function.offset(self.value, dtype, index.value), dtype, pinned=True))
+
+    def write(self, index: "Whole", number: "Whole | int", dtype: str = "int32") -> None:
+        address = self.function.offset(self.value, dtype, index.value)
+        self.function.store(self.function.cast(_value(number), dtype), address)
+
+    def loop(
+        self, start: "Whole | int", body: Callable[..., Sequence["Whole"]], *carried: "Whole | int"
+    ) -> list["Whole"]:
+        """Run `body(turn, *carried)` from `start` up to this number. What it returns is carried on, and out."""
+
+        def turn(*values: Value) -> list[Value]:
+            return [each.value for each in body(*map(self.result, values))]
+
+        return list(map(self.result, self.function.loop(_value(start), self.value, turn, list(map(_value, carried)))))
+
+    def _intrinsic(self, name: str, *flags: Value) -> "Whole":
+        call = self.function.call("i64", f"llvm.{name}.i64", self.value, *flags)
+        return self.result(self.function.pure("int64", 1, call, self.value))
+
+
+def run(kernel: Callable[..., None], count: int, *arrays: np.ndarray) -> None:
+    """Run what `kernel(count, *arrays)` writes, without the GIL. The arrays are contiguous, and no bound is checked."""
+    _compiled(kernel, len(arrays))[0](count, *(array.ctypes.data for array in arrays))
+
+
+@cache
+def _compiled(kernel: Callable[..., None], arrays: int) -> tuple[Callable[..., None], jit.Code]:
+    """The function to call, and the code that must stay alive for it."""
+    declarations: dict[str, None] = {}
+    function = Function(declarations)
+    arguments = [Value("%count", "int64"), *(Value(f"%array{index}", "pointer") for index in range(arrays))]
+    kernel(*(Whole(function, argument) for argument in arguments))
+    text = "\n".join([function.text(f"void @kernel({', '.join(map(str, arguments))})"), *declarations])
+    code = jit.load(text, lambda _: (text, {}))
+    return ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * arrays)(code.address("kernel")), code
+
+
+def _value(number: Whole | int) -> Value:
+    return number.value if isinstance(number, Whole) else constant(number)

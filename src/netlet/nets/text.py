@@ -1,0 +1,81 @@
+"""Networks for texts: a bag of n-grams as in fastText (Joulin et al., 2017), alone or feeding a table's network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netlet.engine.bags import Bags
+from netlet.nets.table import Perceptron
+
+MASS, WORD = -2, -1
+
+
+class TextNetwork(nn.Module):
+    """Sums the rows of `table` that a text names, and scales the sum to the text's length.
+
+    A row holds `direct` scores, then the first of `widths` inputs to the dense layers, then two fixed numbers: MASS,
+    the n-gram's share in the length, and WORD, which is 1 for a whole word. A text that has no known word scores 0.
+    """
+
+    signs: Tensor
+    prior: Tensor
+    wordless: Tensor  # how far to trust a text that has only parts of known words, as names and codes do
+
+    def __init__(self, grams: int, outputs: int, direct: int, widths: Sequence[int], activation: str | None) -> None:
+        super().__init__()
+        self.direct, self.activation, self.sparse = direct, activation, True
+        self.table = nn.Parameter(torch.zeros(grams, direct + sum(widths[:1]) + 2))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.layers = Perceptron([*widths, outputs], activation or "", 0.0) if widths else None
+        # One score is enough for two classes.
+        self.register_buffer("signs", torch.tensor([-0.5, 0.5]) if direct == outputs - 1 == 1 else torch.ones(outputs))
+        self.register_buffer("prior", torch.zeros(outputs))
+        self.register_buffer("wordless", torch.zeros(1))
+
+    def scores(self, texts: Bags) -> Tensor:
+        sums = functional.embedding_bag(
+            texts.indices,
+            self.table,
+            texts.offsets,
+            mode="sum",
+            sparse=self.sparse,
+            per_sample_weights=texts.weights,
+            include_last_offset=True,
+        )
+        mass, words = sums[:, MASS:WORD].detach(), sums[:, WORD:].detach()
+        pooled = sums[:, :MASS] * torch.rsqrt(mass + 1)
+        scores: Tensor = self.bias
+        if self.direct:
+            scores = scores + pooled[:, : self.direct] * self.signs
+        if self.layers is not None:
+            hidden = pooled[:, self.direct :]
+            scores = scores + self.layers(getattr(functional, self.activation)(hidden) if self.activation else hidden)
+        return scores * (words + self.wordless * mass.clamp(max=1)).clamp(max=1)
+
+    def forward(self, numbers: Tensor, codes: Tensor, texts: Bags) -> Tensor:
+        return self.prior + self.scores(texts)
+
+
+class Correction(nn.Module):
+    """Trains a text network on what other columns leave unexplained."""
+
+    def __init__(self, network: TextNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, explained: Tensor, texts: Bags) -> Tensor:
+        return explained + self.network.scores(texts)
+
+
+class MixedNetwork(nn.Module):
+    """A table's network, to which each text column's scores are further numbers."""
+
+    def __init__(self, readers: Sequence[nn.Module], table: nn.Module) -> None:
+        super().__init__()
+        self.readers, self.table = nn.ModuleList(readers), table
+
+    def forward(self, numbers: Tensor, codes: Tensor, *texts: Bags) -> Tensor:
+        scores = [reader(numbers, codes, bags) for reader, bags in zip(self.readers, texts, strict=True)]
+        return self.table(torch.cat([numbers, *scores], 1), codes)
