@@ -1,32 +1,48 @@
 """`netlet predict`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, writing
-from netlet.cli.options import Cluster, Data, Files, Json, Machine, Model, using, with_groups
+from netlet.cli.options import Cluster, Files, Json, Machine, Model, using, with_groups
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from netlet.cli.sources import Source
+
+PREDICTIONS = Path("predictions.csv")
+
 
 @with_groups
 def predict(
     model: Model,
-    data: Data,
     files: Files,
     machine: Machine,
+    data: Annotated[Path | None, typer.Argument(help="A table, texts or pictures.", readable=False)] = None,
+    text: Annotated[
+        str | None, typer.Option(help="Answer for this one text instead, and say which words led there.")
+    ] = None,
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .parquet file, or - to print CSV.", readable=False)
-    ] = Path("predictions.csv"),
+    ] = PREDICTIONS,
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Write the data again with a model's predictions beside it."""
+    if text is not None and data is None:
+        if out != PREDICTIONS:
+            raise NetletError("--text prints its answer. For --out, put the text in a .txt file and give that as DATA.")
+        from netlet.cli.one_text import answer
+
+        return answer(machine.load(model), text, as_json)
+    if data is None or text is not None:
+        raise NetletError('Give either DATA, a file or folder to predict for, or --text "...".')
     from netlet.cli.sources import read_source
     from netlet.cli.training import report_path
     from netlet.data.output import beside, check_output, check_table_format, write_table
@@ -35,12 +51,14 @@ def predict(
     printing = str(out) in ("-", "/dev/stdout")
     if printing and as_json:
         raise NetletError("--json and --out - both need standard output. Give --out a file.")
-    source = read_source(data, files, "predict")
+    # Only the model can tell how texts are meant. Other data is read first, so that a slip shows at once.
+    estimator = machine.load(model) if data.is_dir() or data.suffix.lower() == ".txt" else None
+    source = (estimator and _texts(data, files, estimator)) or read_source(data, files, "predict")
     if not printing:
         check_output(out, [model, report_path(model), *source.files])
         check_table_format(out)
 
-    estimator = machine.load(model)
+    estimator = estimator or machine.load(model)
     with using(cluster):
         predicted, findings = estimator.predict_values(source.inputs_for(estimator))
     added = estimator.fitted_.frame(predicted[:0])
@@ -59,6 +77,19 @@ def predict(
     note(f"Wrote {len(predicted):,} prediction{'s' * (len(predicted) != 1)} to {out}.")
     if as_json:
         print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": findings})
+
+
+def _texts(data: Path, files: Files, estimator: Any) -> "Source | None":
+    from netlet.cli.one_text import text_column
+    from netlet.cli.sources import text_source
+    from netlet.data.texts import read_texts
+
+    if (column := text_column(estimator)) is None or files.no_header:
+        return None
+    corpus = read_texts(data, files.encoding, column, set(map(str, getattr(estimator, "classes_", []))))
+    if corpus is None:
+        return None
+    return replace(text_source(data, corpus), X=corpus.rows.select(corpus.rows["text"].alias(column)))
 
 
 def _without_escapes(table: "pl.DataFrame") -> "pl.DataFrame":

@@ -13,6 +13,7 @@ from netlet.data.layout import column_names
 from netlet.data.picture_folders import Album, read_album
 from netlet.data.stored import Table
 from netlet.data.tables import TableOptions, open_table, table_files
+from netlet.data.texts import Corpus, read_labelled_texts
 from netlet.errors import NetletError
 from netlet.features.columns import find_column, match_column
 from netlet.features.numbers import to_number
@@ -75,8 +76,14 @@ def read_source(path: Path, files: Files, purpose: Purpose) -> Source:
     """`purpose` is for the forms that keep training and test rows in one folder."""
     if album := read_album(path, training=purpose == "train", labelled=purpose != "predict"):
         return _picture_source(path, album)
+    if purpose != "predict" and (corpus := read_labelled_texts(path, files.encoding, training=purpose == "train")):
+        return text_source(path, corpus)
     table = open_table(path, TableOptions(files.sheet, not files.no_header, files.encoding))
     return Source(path, table, table, table_files(path))
+
+
+def text_source(path: Path, corpus: Corpus) -> Source:
+    return Source(path, corpus.rows[["text"]], corpus.rows, corpus.files, corpus.rows.get_column("label", default=None))
 
 
 def _picture_source(path: Path, album: Album) -> Source:

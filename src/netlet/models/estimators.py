@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
+from pathlib import Path
 from time import perf_counter
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,7 @@ from netlet.models.fitted import Fitted
 from netlet.models.inputs import as_data
 from netlet.models.learning import learn
 from netlet.models.rows import read_rows, weigh_classes
+from netlet.models.search import Search
 from netlet.models.settings import Settings
 from netlet.models.targets import CLASSIFICATION, REGRESSION, read_target, shape_of
 from netlet.system import usable_cpus
@@ -38,6 +40,7 @@ class Estimator(BaseEstimator):
     task: ClassVar[str]
     fitted_: Fitted
     held_out_: HeldOut | None
+    search_: Search
 
     def __init__(
         self,
@@ -95,6 +98,40 @@ class Estimator(BaseEstimator):
         `sample_weight`, `groups` and `time` each give a value for every row, or name a column of `X`. `progress` is
         called with the share of the work that is done.
         """
+        return self._fit(X, y, sample_weight, groups, time, progress, None)
+
+    def tune(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        time_limit: float = 60,
+        trials: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        groups: Any = None,
+        time: Any = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Like `fit`, but search for the settings first, and join the best trials, all in about `time_limit` seconds.
+
+        The search stops sooner at `trials` trials. It keeps them in the file `checkpoint`, and goes on from any there.
+        """
+        search = Search(time_limit, trials, None if checkpoint is None else Path(checkpoint))
+        self._fit(X, y, sample_weight, groups, time, progress, search).search_ = search
+        search.save(finished=True)
+        return self
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        time: Any,
+        progress: Progress | None,
+        search: Search | None,
+    ) -> Self:
         started, settings, threads = perf_counter(), self._settings(), self._threads()
         if y is None:
             raise NetletError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -102,7 +139,7 @@ class Estimator(BaseEstimator):
         table = X if isinstance(X, Table) else None
         if self.task == CLASSIFICATION and not hasattr(y, "columns") and shape_of(y)[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
         target, values, filled = read_target(y, self.task == CLASSIFICATION, table)
         rows, dated = read_rows(X, values, sample_weight, groups, time, settings.types)
         rows = weigh_classes(rows[filled], target, self.class_weight).learnable(target)
@@ -112,7 +149,8 @@ class Estimator(BaseEstimator):
 
         with limited_threads(threads), torch.random.fork_rng(devices=[]):
             learned = X if len(rows) == len(X) else X[rows.places]
-            fitted, held_out = learn(learned, target, rows, settings, self._seed(), threads, progress)
+            seed = 0 if search and self.random_state is None else self._seed()  # or it could not be resumed
+            fitted, held_out = learn(learned, target, rows, settings, seed, threads, progress, search)
         fitted.findings += checks.blank_targets(int(np.count_nonzero(~filled)), target.names)
         fitted.named, fitted.seconds = named, perf_counter() - started
         if dated and held_out.time is not None:
@@ -153,6 +191,27 @@ class Estimator(BaseEstimator):
         X = self._data(X)
         return self.fitted_.recipe.encode(X).inputs
 
+    def explain(self, X: Any) -> list[dict[str, list[tuple[str, float]]]]:
+        """For each row and text column, the text in pieces, each with its weight.
+
+        A weight is in log odds of the predicted class, or in the units of the first target.
+        """
+        from netlet.models.explanations import explain
+
+        X = self._data([X] if isinstance(X, str) else X)
+        return explain(self._text_model(), X)
+
+    def telling_words(self, X: Any = None, count: int = 20) -> dict[Any, list[tuple[str, float]]]:
+        """For each class or target, the phrases that weigh most in `X`, which by default is some held-out rows."""
+        from netlet.models.explanations import telling_words
+
+        fitted = self._text_model()
+        if X is None and self.held_out_ is not None:
+            return telling_words(fitted, self.held_out_.sample, count)
+        if X is None or not len(X):
+            raise NetletError("Give telling_words some texts to look in: a saved model holds none.")
+        return telling_words(fitted, self._data(X), count)
+
     def kernels(self) -> np.ndarray:
         """The weights of a picture model's first layer, as (kernels, channels, height, width)."""
         return self._picture_recipe().kernels(self.module_.members[0])
@@ -167,6 +226,13 @@ class Estimator(BaseEstimator):
 
         self._require_fitted()
         save(self, path)
+
+    def export(self, path: str | os.PathLike[str]) -> dict[str, dict[str, str]]:
+        """Write one ONNX file that takes raw columns or pixels. Return the types of its "inputs" and "outputs"."""
+        from netlet.models.export import export
+
+        self._require_fitted()
+        return export(self.fitted_, path)
 
     def _adopt(self, fitted: Fitted, held_out: HeldOut | None) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -214,6 +280,12 @@ class Estimator(BaseEstimator):
             )
         names = used if X.width == 1 else list(self.columns_)
         return X if X.columns == names else X.rename(dict(zip(X.columns, names, strict=True)))
+
+    def _text_model(self) -> Fitted:
+        self._require_fitted()
+        if self.kind_ != "text":
+            raise NetletError("Only a model with a text column has words to show.")
+        return self.fitted_
 
     def _picture_recipe(self) -> Any:
         self._require_fitted()

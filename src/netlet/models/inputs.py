@@ -26,7 +26,11 @@ def choose_recipe(X: Any, settings: Settings) -> Recipe:
     """`X` is what `as_data` returned."""
     if isinstance(X, Pictures):
         return recipe_class("pictures")(settings)
-    readings = read_columns(X, {**settings.types, **dict.fromkeys(settings.drop, "ignored")})
+    types = {**settings.types, **dict.fromkeys(settings.drop, "ignored")}
+    readings = read_columns(X, types)
+    # Short or often repeated texts look like categories, but a list of strings or a folder is meant as texts.
+    if X.columns == ["text"] and not types and readings[0].kind == "category" and X["text"].dtype == pl.String:
+        readings = read_columns(X, {"text": "text"})
     has_text = any(reading.kind == "text" for reading in readings)
     return recipe_class("text" if has_text else "table")(settings, readings)
 
