@@ -204,3 +204,49 @@ def test_a_notebook_shows_the_same_report(visit, classifier):
     frame.locator("[aria-label='Learning curves'] .js-line").first.wait_for(state="attached")
     assert frame.locator("h1").inner_text().startswith("Predicting")
     assert (seen.errors, seen.requests) == ([], [])
+
+
+def reviews():
+    random = np.random.default_rng(0)
+    good = random.random(200) < 0.5
+    fillers = [" ".join(random.choice(["the", "coat", "came", "today", "and", "was", "red"], 5)) for _ in good]
+    texts = [
+        f"{filler} {'好评' if praise else 'awful'} {HOSTILE[0]}" for filler, praise in zip(fillers, good, strict=True)
+    ]
+    texts[0] += " long" * 2000
+    good[:4] = ~good[:4]
+    return texts, good
+
+
+def test_telling_words_are_charted_and_marked_in_a_browser(visit):
+    texts, good = reviews()
+    seen = visit(report_html(linear(netlet.Classifier).fit(texts, np.where(good, "好", "bad"))))
+    seen.check()
+    page = seen.page
+    assert "awful" in page.locator("[aria-label='The most telling words for “bad”'] .ytick").first.text_content()
+    assert "好评" in "".join(page.locator("mark.for").all_text_contents())
+    quoted = page.locator("blockquote").all_inner_texts()
+    assert all(HOSTILE[0] in text and len(text) < 500 for text in quoted)
+    assert page.locator("main img").count() == 0
+
+
+def test_texts_beside_numbers_show_both():
+    texts, good = reviews()
+    X = table(200).with_columns(review=pl.Series(texts))
+    found = cards(report_html(linear(netlet.Regressor).fit(X, 3 * good + X["strong"].to_numpy() + noise(200))))
+    assert {"The effect of strong", "The most telling words for “target”", "Examples"} <= set(found)
+
+
+@pytest.mark.parametrize(("model", "channels"), [("auto", 3), ("linear", 1)])
+def test_pictures_and_their_kernels_are_shown_in_a_browser(visit, model, channels):
+    labels = np.arange(120) % 2
+    pixels = np.random.default_rng(0).integers(0, 100, (120, channels, 12, 12), dtype=np.uint8)
+    pixels[labels == 1, :, :6] += 150
+    labels[::5] = 1 - labels[::5]
+    fitted = netlet.Classifier(model=model, epochs=1, effort="quick", engine="torch", random_state=0, n_jobs=1)
+    page = report_html(fitted.fit(pixels, np.array(HOSTILE)[labels]))
+    assert {"Samples", "Kernels"} <= set(cards(page))
+    assert ("Feature maps: layer 1" in cards(page)) == (model == "auto")
+    seen = visit(page, 390)
+    seen.check()
+    assert f"said: {HOSTILE[0]}" in seen.page.locator("section", has_text="The worst mistakes").inner_text()

@@ -34,7 +34,7 @@ def plot(
     title: str, *traces: Trace, x: str = "", y: str = "", log_y: bool = False, caption: str = "", wide: bool = False
 ) -> Chart:
     """Any `line`, `dots`, `band` and `curve` on one pair of axes."""
-    scale = {"type": "log", "exponentformat": "power", "minorloglabels": "complete"} if log_y else {}
+    scale = {"type": "log", "exponentformat": "power", "minorloglabels": "none"} if log_y else {}
     layout = {"xaxis": _axis(x), "yaxis": _axis(y) | scale, "colorway": COLOURS}
     return Chart(title, list(traces), layout, caption=caption, wide=wide)
 

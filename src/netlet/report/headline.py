@@ -23,6 +23,8 @@ _MOST_FINDINGS = 30
 
 
 def title(model: "Estimator") -> str:
+    if model.kind_ == "pictures" and model.task_ == "classification":
+        return f"Sorting pictures into {len(model.classes_):,} classes"
     return f"Predicting {shorten(', '.join(model.target_names_), 80)}"
 
 
@@ -34,7 +36,8 @@ def verdict(model: "Estimator") -> str:
         return "There were too few rows to hold some out, so the model has no score."
     value = metric_value(key, scores.metrics[key])
     result = f"is right {value} of the time" if key == "accuracy" else f"is typically off by {value}"
-    text = f"Tested on {scores.rows:,} rows held out from training, the model {result}."
+    things = "pictures" if model.kind_ == "pictures" else "rows"
+    text = f"Tested on {scores.rows:,} {things} held out from training, the model {result}."
     if "constant" in scores.baselines:
         text += f" {_guess(key)} gives {metric_value(key, scores.baselines['constant'][key])}."
     if scores.without_leaks:

@@ -39,14 +39,18 @@ def causes(model: "Estimator", held: HeldOut) -> list[Block]:
 def _marked(title: str, model: "Estimator", held: HeldOut, places: np.ndarray) -> list[Block]:
     if not len(places):
         return []
-    passages = []
-    for place, texts in zip(places, model.explain(held.sample[places]), strict=True):
+    rows, passages = held.sample[places], []
+    # The marks explain the saved model, which has since learned these rows and so may answer differently.
+    answers = model.fitted_.predict(rows, 1)[0].argmax(1)
+    for place, answer, texts in zip(places, answers, model.explain(rows), strict=True):
         label = f"Row {held.rows[held.sampled[place]] + 1:,} · {mistakes.label(model, held, place)}"
+        if held.truth.ndim == 1:
+            label += f" · blue: {shorten(model.classes_[answer], 30)}"
         strongest = max((abs(weight) for pieces in texts.values() for _, weight in pieces), default=0) or 1
         for column, pieces in texts.items():
             scaled = [(text, weight / strongest) for text, weight in _opening(pieces)]
-            passages.append((f"{label} · {shorten(column, 40)}" if len(texts) > 1 else label, scaled))
-    blue = "speak for the saved model's answer" if held.truth.ndim == 1 else "raise the saved model's prediction"
+            passages.append((f"{label} · in {shorten(column, 40)}" if len(texts) > 1 else label, scaled))
+    blue = "speak for the class named above them" if held.truth.ndim == 1 else "raise the prediction"
     return [Passages(title, passages, caption=f"Blue words {blue}, and orange words do the opposite.", wide=True)]
 
 

@@ -21,6 +21,9 @@ from netlet.lessons.lesson import Lesson, teach
 from netlet.lessons.reading import read_lines
 from netlet.report import charts
 from netlet.report.page import Table
+from netlet.system import import_extra
+
+rjieba = import_extra("rjieba", "lessons")  # cuts Chinese into words
 
 EPOCHS = 10
 NAMES = ["good", "bad"]
@@ -29,10 +32,6 @@ Review = tuple[tuple[str, ...], int]  # words and their label, always together
 
 
 def cut(line: str) -> tuple[str, ...]:
-    try:
-        import rjieba
-    except ImportError as error:
-        raise netlet.NetletError("This lesson needs a word cutter: pip install 'netlet[lessons]'") from error
     return tuple(word for phrase in re.findall(r"\w+", line) for word in rjieba.cut(phrase))
 
 
