@@ -219,9 +219,11 @@ class Function:
         name = f"llvm.masked.{how}.{_suffix(dtype, width)}.{f'v{width}' if pointer.width > 1 else ''}p0"
         return name, first_lanes(valid or width, width)
 
-    def prefetch(self, pointer: Value) -> None:
-        """Fetch a cache line in order to write to it."""
-        self.effect(self.call("void", "llvm.prefetch.p0", pointer, *(constant(n, "int32") for n in (1, 3, 1))))
+    def prefetch(self, pointer: Value, *, to_write: bool = False) -> None:
+        hint = self.call("void", "llvm.prefetch.p0", pointer, *(constant(n, "int32") for n in (to_write, 3, 1)))
+        if hint not in self._scopes[-1].known:
+            self._scopes[-1].known[hint] = pointer
+            self.effect(hint)
 
     def scratch(self, dtype: str, count: int) -> Value:
         name = f"%v{next(self._numbers)}"

@@ -7,6 +7,7 @@ from netlet.engine.expressions import BYTES, Element, Expression, walk
 from netlet.engine.indexing import Axis
 from netlet.engine.program import Kernel
 
+CACHE = 400_000  # bytes that can be counted on to stay in the second-level cache
 TRANSPOSE = 3.5  # for each vector
 GATHER = 2.0  # for each lane
 HORIZONTAL_SUM = 2.0  # for each result
@@ -38,8 +39,10 @@ def arithmetic(kernel: Kernel, lane: Axis | None, lanes: int) -> float:
     cycles = outputs * (instructions(store.value for store in kernel.stores) + len(kernel.stores)) / 2
     if kernel.term:
         cycles += outputs * vectors(kernel, kernel.reduced, lane, lanes) * term_instructions(kernel) / 2
-    # Sums along the lanes load more for each product, and end with shuffles.
-    return cycles * 1.2 + outputs * HORIZONTAL_SUM if lane in kernel.reduced else cycles
+    if lane not in kernel.reduced:
+        return cycles
+    # Sums along the lanes load more for each product, unless windows overlap, and they end with shuffles.
+    return cycles * (1.2 if len(kernel.reduced) == 1 else 1) + outputs * HORIZONTAL_SUM
 
 
 def touched(kernel: Kernel, element: Element) -> int:

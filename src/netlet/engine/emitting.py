@@ -208,7 +208,19 @@ class KernelWriter:
         lane = self.kernel.lane
         for point, store in itertools.product(_points(tile), self.kernel.stores):
             if lane and store.target.place[0].slope(lane) == 1 and point[lane].shift % 16 == 0:
-                self.function.prefetch(_Evaluation(self, point).address(store.target)[0])
+                self.function.prefetch(_Evaluation(self, point).address(store.target)[0], to_write=True)
+
+    def _fetch_ahead(self, points: Sequence[Point]) -> None:
+        """A window over many channels reads more streams than the processor's own prefetcher can follow."""
+        lane, term = self.kernel.lane, self.kernel.term
+        if not (term and lane and lane in self.kernel.axes and len(self.kernel.reduced) > 1):
+            return
+        next_tile = constant(self.lanes * self.schedule.tile.get(lane, 1))
+        for load, point in itertools.product(elements([term]), points):
+            far = load.place[0].slope(lane) == 1 and costs.touched(self.kernel, load) > costs.CACHE
+            if far and point[lane].shift % 16 == 0:
+                pointer, _ = _Evaluation(self, point).address(load)
+                self.function.prefetch(self.function.offset(pointer, load.dtype, next_tile))
 
     def _combined(self, first: Value, second: Value) -> Value:
         left, right = Expression("given", first.dtype), Expression("given", first.dtype)
@@ -229,6 +241,7 @@ class KernelWriter:
 
         def add_terms(inner: Tile, *sums: Value) -> list[Value]:
             here, results = {axis: inner[axis][0] for axis in axes}, list(sums)
+            self._fetch_ahead([point | here for point in points])
             for number in order:
                 value = _Evaluation(self, points[number] | here).value(term)
                 if kernel.lane in here and here[kernel.lane].valid < width:

@@ -6,6 +6,7 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,15 @@ def assemble(text: str, target: Target) -> bytes:
         return bytes(machine.emit_object(module))
 
 
+def _assemble_interruptibly(text: str, target: Target) -> bytes:
+    """LLVM cannot be interrupted, but a wait for it can."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(assemble, text, target).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
 def load(signature: str, write: Callable[[Target], tuple[str, dict[str, Any]]]) -> Code:
     """The code that `write` gives as LLVM text and facts. `signature` must tell all that these depend on."""
     target = current_target()
@@ -52,7 +62,7 @@ def load(signature: str, write: Callable[[Target], tuple[str, dict[str, Any]]]) 
             path = cache_folder("code") / name
             if (entry := _read(path)) is None:
                 text, facts = write(target)
-                entry = assemble(text, target), facts
+                entry = _assemble_interruptibly(text, target), facts
                 _write(path, *entry)
             _loaded[name] = Code(target, *entry)
             if len(_loaded) > _KEPT_IN_MEMORY:

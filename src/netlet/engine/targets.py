@@ -36,7 +36,7 @@ def current_target() -> Target:
 
 @functools.cache
 def _target(name: str) -> Target:
-    triple = llvm.get_process_triple()
+    triple = llvm.get_process_triple() + "-elf" * (os.name == "nt")  # the only format that the JIT loads there
     if triple.startswith(("aarch64", "arm64")) and name == "host":
         return Target(triple, llvm.get_host_cpu_name(), "+neon", 4, 32)
     if not triple.startswith("x86_64"):

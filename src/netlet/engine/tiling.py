@@ -12,7 +12,6 @@ from netlet.engine.planning import Strides
 from netlet.engine.program import Kernel, Store
 from netlet.engine.targets import Target
 
-_CACHE = 400_000  # bytes that can be counted on to stay in the second-level cache
 _LATENCY = 4
 
 
@@ -43,7 +42,7 @@ def schedule(kernel: Kernel, strides: Strides, target: Target) -> Schedule:
     kernel = replace(kernel, axes=_loop_order(kernel))
     turns = {axis: -(-_units(kernel, axis, target) // tile.get(axis, 1)) for axis in kernel.axes}
     separate = tuple(axis for axis in kernel.axes if turns[axis] > 1 and (axis in apart or not kernel.ordered))
-    streams = sum(costs.touched(kernel, store.target) for store in kernel.stores) > 2 * _CACHE
+    streams = sum(costs.touched(kernel, store.target) for store in kernel.stores) > 2 * costs.CACHE
     return Schedule(kernel, tile, turns, separate, spacious, streams, cycles)
 
 
@@ -155,6 +154,6 @@ def _loop_order(kernel: Kernel) -> tuple[Axis, ...]:
         largest = max(operands, key=size.__getitem__)
         written = sum(costs.touched(kernel, store.target) for store in kernel.stores)
         # Pass once over the largest operand, unless it stays in cache and the output is the real stream.
-        if size[largest] > _CACHE or written <= size[largest] or len(kernel.reduced) > 1:
+        if size[largest] > costs.CACHE or written <= size[largest] or len(kernel.reduced) > 1:
             axes.sort(key=lambda axis: axis not in largest.axes)
     return tuple(axes)
