@@ -7,3 +7,7 @@ class NetletError(ValueError):
 
 class NotCompilable(NetletError):
     """The engine cannot compile this job. The message gives the reason."""
+
+
+class Diverged(NetletError):
+    """A network's loss grew without bound."""

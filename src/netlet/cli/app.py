@@ -5,9 +5,11 @@ import typer
 from netlet.cli.console import complain, messages_as_notes
 from netlet.cli.demo import demo
 from netlet.cli.evaluate import evaluate
+from netlet.cli.export import export
 from netlet.cli.lesson import lesson
 from netlet.cli.predict import predict
 from netlet.cli.train import train
+from netlet.cli.tune import tune
 from netlet.errors import NetletError
 
 MISTAKE, INTERRUPTED = 2, 130
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, train, predict, evaluate, lesson):
+for command in (demo, train, predict, evaluate, tune, export, lesson):
     app.command()(command)
 
 

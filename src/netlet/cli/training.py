@@ -86,7 +86,7 @@ class Training:
         with progress_bar("Training") as progress:
             return model.fit(self.X, self.y, **self.roles, progress=progress)
 
-    def finish(self, model: Any, arguments: list[str], as_json: bool) -> None:
+    def finish(self, model: Any, arguments: list[str], as_json: bool, facts: dict[str, Any] | None = None) -> None:
         """Save the model and its report, and print the result. `arguments` would repeat the run."""
         with writing(self.out):
             model.save(self.out)
@@ -100,7 +100,7 @@ class Training:
             self._write_report(model, arguments, tested.scores.metrics if tested else None)
         if as_json:
             written = {"model": str(self.out), "report": str(report_path(self.out))}
-            print_json(summary.training_result(model, tested) | written)
+            print_json(summary.training_result(model, tested) | written | (facts or {}))
         else:
             summary.show_training(model, tested)
             say(f"\nWrote the model {self.out} and its report {report_path(self.out)}.")

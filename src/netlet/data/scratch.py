@@ -36,13 +36,16 @@ def needing_room() -> Iterator[None]:
 def roomy_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Like `np.empty`, but a large array is a memory-mapped file, which the system pages in and out as it needs."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size <= MOST_BYTES:
-        return np.empty(shape, dtype)
-    with needing_room(), scratch_file() as file:
-        file.truncate(size)
-        if hasattr(os, "posix_fallocate"):  # or a full disk would show only as a crash, on writing to the map
-            os.posix_fallocate(file.fileno(), 0, size)
-        return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+    return np.empty(shape, dtype) if size <= MOST_BYTES else _mapped(size).view(dtype).reshape(shape)
+
+
+def set_aside(values: np.ndarray) -> np.ndarray:
+    """The same values, on disk if they are many. A fit holds a dozen such arrays, each with a number for every row."""
+    if values.nbytes <= MOST_BYTES // 8:
+        return values
+    kept = _mapped(values.nbytes).view(values.dtype).reshape(values.shape)
+    kept[:] = values
+    return kept
 
 
 def transposed(lines: np.ndarray) -> np.ndarray:
@@ -66,6 +69,14 @@ def shelf(count: int, length: int) -> Callable[[np.ndarray], np.ndarray]:
         return kept
 
     return keep
+
+
+def _mapped(size: int) -> np.ndarray:
+    with needing_room(), scratch_file() as file:
+        file.truncate(size)
+        if hasattr(os, "posix_fallocate"):  # or a full disk would show only as a crash, on writing to the map
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
 
 
 def _folder() -> str:

@@ -13,6 +13,7 @@ from netlet.data.scratch import needing_room, scratch_file
 
 MOST_BYTES = 768 << 20  # of a table in memory
 PIECE_BYTES = 96 << 20
+FEW_ROWS = 4_096  # always make a frame, as the report's sample must
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class StoredTable:
             chosen = replace(self, _rows=key if self._rows is None else self._rows[key])
         spans = [piece.spans[name] for piece in self._pieces for name in chosen.schema]
         size = sum(span.stop - span.start for span in spans) * chosen.height / self._stored_rows
-        return pl.DataFrame(list(chosen.get_columns())) if size <= MOST_BYTES / 2 else chosen
+        fits = size <= MOST_BYTES / 2 or chosen.height <= FEW_ROWS
+        return pl.DataFrame(list(chosen.get_columns())) if fits else chosen
 
     def get_column(self, name: str) -> pl.Series:
         if self._rows is None:
@@ -68,7 +70,11 @@ class StoredTable:
         pieces = [piece for piece in self._pieces if piece.first <= self._rows.max(initial=0)]
         cells = pl.concat([self._read(piece, name) for piece in pieces]).gather(self._rows)
         # Gathered texts would keep the whole column alive.
-        return pl.Series(name, cells.to_list(), pl.String) if cells.dtype == pl.String and len(cells) < 1e5 else cells
+        return (
+            pl.Series(name, cells.to_list(), pl.String)
+            if cells.dtype == pl.String and len(cells) <= FEW_ROWS
+            else cells
+        )
 
     def get_columns(self) -> Iterator[pl.Series]:
         return map(self.get_column, self.schema)

@@ -89,9 +89,14 @@ class Spread:
         return cls(np.array(knots), np.array(sizes), np.array(quantiles))
 
     def interval(self, predicted: np.ndarray, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        below, above = self.factors(coverage)
+        sizes = np.column_stack([np.interp(*each) for each in zip(predicted.T, self.knots, self.sizes, strict=True)])
+        return predicted + sizes * below, predicted + sizes * above
+
+    def factors(self, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """For each target, how many usual errors from a prediction its bounds lie."""
         if not 0 < coverage < 1:
             raise NetletError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}.")
-        sizes = np.column_stack([np.interp(*each) for each in zip(predicted.T, self.knots, self.sizes, strict=True)])
         tails = [(1 - coverage) / 2, (1 + coverage) / 2]
         below, above = np.transpose([np.interp(tails, LEVELS, quantiles) for quantiles in self.quantiles])
-        return predicted + sizes * np.minimum(below, 0), predicted + sizes * np.maximum(above, 0)
+        return np.minimum(below, 0), np.maximum(above, 0)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from netlet.data.scratch import shelf
+from netlet.data.scratch import set_aside
 from netlet.errors import NetletError
 from netlet.training.folds import Fold
 
@@ -26,12 +26,12 @@ def stratified_folds(
     places = _places(target, units, scorable, random)
     hands = max(2, min(max(folds, round(1 / share)), places.max() + 1))
     dealt = np.where(places < 0, -1, places % hands)
-    result, keep = [], shelf(folds, len(target))
+    result = []
     for hand in range(min(folds, hands)):
         train, held = np.flatnonzero(dealt != hand), np.flatnonzero((dealt == hand) & scorable)
         if len(train) and len(held):
             parts = places[held] // hands % PARTS
-            result.append(Fold(keep(train), held, parts, ~np.eye(parts.max() + 1, dtype=bool)))
+            result.append(Fold(set_aside(train), held, parts, ~np.eye(parts.max() + 1, dtype=bool)))
     if not result:
         raise NetletError(
             "There is 1 sample, group or distinct row to learn from, so nothing can be held out to score."
@@ -95,7 +95,7 @@ def _ordered(train: np.ndarray, held: np.ndarray, stretch: np.ndarray) -> Fold:
     parts = np.unique(stretch, return_inverse=True)[1]
     advisers = np.tri(parts.max() + 1, k=-1, dtype=bool)
     advisers[0, 0] = len(advisers) > 1
-    return Fold(train, held, parts, advisers)
+    return Fold(set_aside(train), held, parts, advisers)
 
 
 def _places(target: np.ndarray, units: np.ndarray, scorable: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -143,6 +143,7 @@ class Estimator(BaseEstimator):
         target, values, filled = read_target(y, self.task == CLASSIFICATION, table)
         rows, dated = read_rows(X, values, sample_weight, groups, time, settings.types)
         rows = weigh_classes(rows[filled], target, self.class_weight).learnable(target)
+        del values  # a number for each of what may be millions of rows
         if table is not None:
             names = [*settings.drop, *(name for name in (sample_weight, groups) if isinstance(name, str))]
             settings = replace(settings, drop=[find_column(name, table.columns, "--drop") for name in names])

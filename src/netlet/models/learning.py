@@ -17,6 +17,7 @@ from netlet.models.fitted import Fitted
 from netlet.models.inputs import choose_recipe
 from netlet.models.members import Level, Trained, Workshop
 from netlet.models.rows import Rows
+from netlet.models.search import Search
 from netlet.models.settings import Settings
 from netlet.models.splitting import Split, split_rows
 from netlet.models.targets import Target
@@ -26,23 +27,43 @@ SAMPLE_ROWS, WORST_ROWS = 2_000, 50
 
 
 def learn(
-    X: Any, target: Target, rows: Rows, settings: Settings, seed: int, threads: int, progress: Progress | None
+    X: Any,
+    target: Target,
+    rows: Rows,
+    settings: Settings,
+    seed: int,
+    threads: int,
+    progress: Progress | None,
+    search: Search | None,
 ) -> tuple[Fitted, HeldOut]:
     recipe = choose_recipe(X, settings)
     examples = recipe.prepare(X)
     workshop = Workshop(recipe, examples, rows, target.outputs, seed, threads)
     plan = recipe.plan(examples, target.outputs, rows.classifies)
-    split = split_rows(X, workshop, plan)
+    split = split_rows(X, workshop, search.plan(recipe, plan) if search else plan)
     leaks = recipe.inspect(examples, rows.target, split.distinct)
     # Folds that look forward never learn the latest rows, which matter most.
     refits = plan.refits or (min(plan.folds, splits.TIME_FOLDS) if rows.time is not None else 0)
-    stages = _stages(progress, [len(split.folds), refits, len(split.folds) * bool(leaks)])
+    folds = split.folds
+    if search:  # it sees all rows but those that the last fold holds out, so only they are scored
+        split = replace(
+            split,
+            folds=folds[-1:],
+            method=split.method.replace(f"{len(folds)} held-out folds", "one held-out split")
+            + ", unseen by the search",
+        )
+    work = [len(folds), refits, len(split.folds) * bool(leaks)]
+    stages = _stages(search.clock(progress) if search else progress, work)
+    if search:
+        chosen = search.run(workshop, folds, plan.variants, sum(work), search.clock(progress))
+        workshop = replace(workshop, candidates=chosen)
 
-    trained = workshop.train(split.folds, [1.0] * plan.variants, next(stages))
+    trained = workshop.train(folds, [1.0] * (len(workshop.candidates) or plan.variants), next(stages))
     stops = np.mean([[member.stop for member in each.members] for each in trained], axis=0).tolist()
     refitting = next(stages)
     kept = workshop.train([Fold.whole(len(rows))] * refits, stops, refitting, first_seed=1) if refits else trained
     ensemble, members = workshop.ensemble(trained, kept)
+    trained = trained[-len(split.folds) :]
 
     scored = rows[split.scored]
     scorer = Scorer(scored.target, scored.weight, split.clusters[split.scored], target.names)
@@ -98,7 +119,7 @@ def _predictions_without(
     recipe = choose_recipe(X, replace(workshop.recipe.settings, drop=unused))
     workshop = replace(workshop, recipe=recipe, examples=recipe.prepare(X))
     plan = recipe.plan(workshop.examples, workshop.outputs, workshop.rows.classifies)
-    return _predictions(workshop.train(split.folds, [1.0] * plan.variants, progress))
+    return _predictions(workshop.train(split.folds, [1.0] * (len(workshop.candidates) or plan.variants), progress))
 
 
 def _without(metrics: Metrics, without: Metrics, columns: list[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from netlet.data.scratch import set_aside
 from netlet.evaluation.calibration import blend, softmax
 from netlet.models.recipe import Examples, Recipe
 from netlet.models.rows import Rows
@@ -145,8 +146,10 @@ class Workshop:
         target, weight = self.rows.target, self.rows.training_weight
         level = Level.of(target[fold.train], None if weight is None else weight[fold.train], self.outputs)
         if not level.classifies:
-            target = np.clip((target - level.origin) / level.unit, -1e9, 1e9).astype(np.float32)
-        scaled = None if weight is None else torch.from_numpy(weight / weight[fold.train].mean()).float()
+            target = set_aside(np.clip((target - level.origin) / level.unit, -1e9, 1e9).astype(np.float32))
+        if weight is not None:
+            weight = set_aside((weight / weight[fold.train].mean()).astype(np.float32))
+        scaled = None if weight is None else torch.from_numpy(weight)
         job = Job(self.examples.inputs, torch.from_numpy(target), scaled, self.outputs, fold, self.seed)
         return replace(job, blocks=self.rows.time if self.rows.groups is None else self.rows.groups), level
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from netlet.data.scratch import set_aside
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.features.categories import Categories, canonical
@@ -30,7 +31,7 @@ class Rows:
 
     def __getitem__(self, rows: np.ndarray) -> "Rows":
         columns: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        columns = [None if column is None else column[rows] for column in columns]
+        columns = [None if column is None else set_aside(column[rows]) for column in columns]
         return Rows(*columns)
 
     @property

@@ -25,6 +25,8 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 def on_cluster(address: str) -> Iterator[None]:
     """Within this block, folds, trials and predictions run on the workers of the Dask scheduler at `address`."""
     distributed = import_extra("distributed", "cluster")
+    if not address.strip():  # for which Dask would start a cluster
+        raise NetletError("No Dask scheduler was named: the address is empty.")
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netlet.errors import NetletError
+from netlet.errors import Diverged
 from netlet.training.folds import Curve, Job, Member
 
 
@@ -26,7 +26,7 @@ def mean_loss(output: Tensor, target: Tensor, weight: Tensor | None = None) -> T
 def refuse_divergence(losses: np.ndarray) -> None:
     """Targets are standardised or classes, so a sound loss is of the order of 1."""
     if not np.mean(losses, dtype=np.float64) < 500:
-        raise NetletError("Training diverged: the loss grew without bound. Try a smaller learning rate (--lr).")
+        raise Diverged("Training diverged: the loss grew without bound. Try a smaller learning rate (--lr).")
 
 
 class Stopping:

@@ -1,0 +1,52 @@
+"""`netlet tune`."""
+
+from pathlib import Path
+from time import monotonic
+from typing import Annotated, Literal
+
+import typer
+
+from netlet.cli.console import note, progress_bar
+from netlet.cli.options import Cluster, Data, Files, Json, Machine, ModelOut, Problem, using, with_groups
+from netlet.errors import NetletError
+
+
+@with_groups
+def tune(
+    context: typer.Context,
+    data: Data,
+    problem: Problem,
+    files: Files,
+    machine: Machine,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For the search and the final training.")] = 60,
+    trials: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop at this many trials in all.")] = None,
+    effort: Annotated[Literal["quick", "normal", "best"], typer.Option(help="How long a trial trains.")] = "normal",
+    out: ModelOut = Path("model.netlet"),
+    cluster: Cluster = None,
+    as_json: Json = False,
+) -> None:
+    """Search for better settings, and train the best together. Run it again to go on with a search."""
+    if not time_limit > 0:
+        raise NetletError(f"--time-limit must be a positive number of seconds, not {time_limit:g}.")
+    started = monotonic()
+    from netlet.cli.training import Training
+    from netlet.data.output import check_output
+
+    training = Training.prepare(data, problem, files, out)
+    checkpoint = out.with_name(f"{out.stem}.search.json")
+    check_output(checkpoint, training.source.files)
+    model = training.estimator(effort=effort, **machine.parameters())
+    with using(cluster), progress_bar("Tuning") as progress:
+        left = max(time_limit - (monotonic() - started), 1e-3)
+        options = {"time_limit": left, "trials": trials, "checkpoint": checkpoint, "progress": progress}
+        model.tune(training.X, training.y, **training.roles, **options)
+    search = model.search_
+    earlier = f", {search.resumed:,} of them from earlier runs" if search.resumed else ""
+    note(f"Trials: {len(search.trials):,}{earlier}. The model joins {len(search.chosen)}. All are in {checkpoint}.")
+    facts = {
+        "trials": len(search.trials),
+        "resumed_trials": search.resumed,
+        "best_trials": [vars(trial) for trial in search.chosen],
+        "search": str(checkpoint),
+    }
+    training.finish(model, context.obj, as_json, facts)

@@ -1,0 +1,152 @@
+"""Searching for a table network's settings within a time limit, without a look at the rows that will be scored."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+
+from netlet.data.scratch import set_aside
+from netlet.errors import Diverged, NetletError
+from netlet.evaluation.metrics import losses
+from netlet.models.members import Candidate, Workshop
+from netlet.models.recipe import Plan, Recipe
+from netlet.models.trials import Checkpoint, Trial, propose
+from netlet.system import import_extra
+from netlet.training.cluster import cluster_threads
+from netlet.training.folds import Fold, Progress
+
+FOLDS = 5
+ENOUGH_ROWS = 4_000  # held out, to tell trials apart
+MOST_MEMBERS = 6
+FINAL_SHARE = 0.4  # of the time limit, at most, for training the best trials again
+
+
+class _TimeIsUp(Exception):
+    pass
+
+
+@dataclass
+class Search:
+    """The limit counts from the moment that this is made, and includes training the chosen trials on all rows."""
+
+    time_limit: float
+    most_trials: int | None = None
+    path: Path | None = None
+    trials: list[Trial] = field(default_factory=list)
+    chosen: list[Trial] = field(default_factory=list)
+    resumed: int = 0  # trials from earlier runs
+    _started: float = field(init=False)
+    _checkpoint: Checkpoint | None = None
+
+    def __post_init__(self) -> None:
+        self._started = monotonic()
+        if not 0 < self.time_limit < np.inf:
+            raise NetletError(f"The time limit must be a positive number of seconds, not {self.time_limit!r}.")
+        if self.most_trials is not None and self.most_trials < 1:
+            raise NetletError(f"A search needs at least 1 trial, not {self.most_trials!r}.")
+        if self.path and not self.path.parent.is_dir():
+            raise NetletError(f"Cannot write {self.path}: there is no folder {self.path.parent}.")
+        import_extra("optuna", "tune")
+
+    def plan(self, recipe: Recipe, usual: Plan) -> Plan:
+        if recipe.name != "table" or recipe.settings.model == "linear":
+            subject = "the linear model" if recipe.settings.model == "linear" else f"models of {recipe.name}"
+            raise NetletError(f"Tuning is for networks on numbers, categories and dates, not for {subject}.")
+        return replace(usual, folds=FOLDS, share=1 / FOLDS)
+
+    def clock(self, progress: Progress | None) -> Progress:
+        """Show progress by the time that has passed, whatever stage reports it."""
+        return lambda share: progress and progress(min((monotonic() - self._started) / self.time_limit, 0.99))
+
+    def run(self, workshop: Workshop, folds: Sequence[Fold], variants: int, fits: int, tick: Progress) -> list[Trial]:
+        """The best trials, found without the last fold's held-out rows. Each will then be trained `fits` times."""
+        inner = _inner_folds(folds)
+        if self.path:
+            self._checkpoint = Checkpoint(self.path, _digest(workshop, folds))
+            self.trials = self._checkpoint.read()
+        self.resumed = len(self.trials)
+        # The final members also learn from more rows than a trial does.
+        scale = fits / len(inner) * len(folds[-1].train) / np.mean([len(fold.train) for fold in inner])
+
+        def check_time(share: float) -> None:
+            tick(share)
+            if self.trials and monotonic() > self._started + self.time_limit - reserve:
+                raise _TimeIsUp
+
+        waiting: list[Candidate] = []
+        with suppress(_TimeIsUp):
+            while (left := (self.most_trials or np.inf) - len(self.trials)) > 0:
+                reserve = scale * sum(map(self._seconds, self._best(scale)))
+                check_time(0)
+                waiting = waiting or propose(self.trials, workshop.recipe.settings, variants, workshop.seed)
+                count = int(min(-(-(cluster_threads() or workshop.threads) // len(inner)), left))
+                self.trials += _try(waiting[:count], workshop, inner, check_time)
+                del waiting[:count]
+                self.save(finished=False)
+        self.chosen = self._best(scale)
+        if not self.chosen:
+            raise Diverged("Training diverged in every trial.")
+        return self.chosen
+
+    def save(self, finished: bool) -> None:
+        if self._checkpoint:
+            self._checkpoint.write(self.trials, finished)
+
+    def _best(self, scale: float) -> list[Trial]:
+        """As many of the best as there is time for. The default comes second, in case the search fitted noise."""
+        ranked = sorted((trial for trial in self.trials if trial.loss is not None), key=lambda trial: trial.loss or 0)
+        default = [trial for trial in ranked if not trial.options][:1]
+        ranked = list({trial.number: trial for trial in ranked[:1] + default + ranked[:MOST_MEMBERS]}.values())
+        costs = np.cumsum([scale * self._seconds(trial) for trial in ranked[:MOST_MEMBERS]])
+        return ranked[: max(np.count_nonzero(costs <= FINAL_SHARE * self.time_limit), 1)]
+
+    def _seconds(self, trial: Trial) -> float:
+        """The median of its shape, since the first of each was compiled as well."""
+        shape = trial.variant, trial.options.get("hidden")
+        alike = sorted(each.seconds for each in self.trials if (each.variant, each.options.get("hidden")) == shape)
+        return alike[(len(alike) - 1) // 2]
+
+
+def _inner_folds(folds: Sequence[Fold]) -> list[Fold]:
+    """Some of the other folds, without whatever the last one keeps out of training."""
+    inner: list[Fold] = []
+    for fold in reversed(folds[:-1]):
+        train = fold.train[np.isin(fold.train, folds[-1].train, kind="table")]
+        if len(train) and sum(len(each.held) for each in inner) < ENOUGH_ROWS:
+            inner.append(replace(fold, train=set_aside(train)))
+    if not inner:
+        raise NetletError("There are too few rows, groups or times to search on some and score on others.")
+    return inner
+
+
+def _try(candidates: list[Candidate], workshop: Workshop, folds: list[Fold], progress: Progress) -> list[Trial]:
+    began = monotonic()
+    try:
+        trained = replace(workshop, candidates=candidates).train(folds, [1.0] * len(candidates), progress)
+    except Diverged:
+        if len(candidates) > 1:
+            return [trial for each in candidates for trial in _try([each], workshop, folds, progress)]
+        return [Trial(**asdict(candidates[0]), loss=None, seconds=monotonic() - began)]
+    seconds = (monotonic() - began) / len(candidates)
+    scored = workshop.rows[np.concatenate([fold.held[fold.scored] for fold in folds])]
+    trials = []
+    for place, candidate in enumerate(candidates):
+        predicted = [replace(each, members=[each.members[place]]).honest_predictions() for each in trained]
+        loss = np.average(losses(scored.target, np.concatenate(predicted)), weights=scored.training_weight)
+        trials.append(Trial(**asdict(candidate), loss=float(loss), seconds=seconds))
+    return trials
+
+
+def _digest(workshop: Workshop, folds: Sequence[Fold]) -> str:
+    """Of all that a trial's loss depends on, apart from the machine."""
+    settings = asdict(replace(workshop.recipe.settings, engine="auto", device=None))
+    digest = hashlib.sha256(json.dumps([settings, workshop.seed], sort_keys=True, default=str).encode())
+    weights = [] if workshop.rows.training_weight is None else [workshop.rows.training_weight]
+    for array in [*workshop.examples.inputs, workshop.rows.target, *weights, *(fold.held for fold in folds)]:
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
