@@ -95,7 +95,7 @@ def _calibration(held: HeldOut, answers: np.ndarray, names: list[str]) -> Chart:
     # Bins of equal width, each with enough rows for its share to mean something.
     bins = np.minimum(chance * 10, 9).astype(int)
     counts = np.bincount(bins)
-    filled = counts >= min(10, counts.max())
+    filled = counts > min(9, len(bins) // 30)
     said, seen = (np.bincount(bins, values)[filled] / counts[filled] for values in (chance, happened))
     return charts.plot(
         "Calibration",

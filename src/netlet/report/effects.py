@@ -23,6 +23,7 @@ _MOST_CURVES = 5
 _MOST_LEVELS = 10
 _STOPS = 16
 _BACKGROUND = 64  # rows over which an effect is averaged
+_TEXT_BACKGROUND = 8  # a row with a text costs far more to predict
 
 
 def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
@@ -77,7 +78,7 @@ def _one_at_a_time(model: "Estimator", sample: pl.DataFrame, cells: Cells, names
     stops = {name: found for name in names if len((found := _stops(cells, name))[0]) > 1}
     if not stops:
         return []
-    background = charts.spread(len(sample), _BACKGROUND)
+    background = charts.spread(len(sample), _TEXT_BACKGROUND if model.kind_ == "text" else _BACKGROUND)
     trials = [
         sample[np.tile(background, len(rows))].with_columns(sample[name].gather(rows.repeat(len(background))))
         for name, (rows, _) in stops.items()
@@ -113,14 +114,15 @@ def _effect(model: "Estimator", name: str, values: Any, means: np.ndarray, every
         quantity = f"chance of {target} = {shorten(labels[outputs[0]], 16)}"
     else:
         outputs, quantity = [0], f"predicted {target}"
-    first = means[:, outputs[0]]
+    first, others = means[:, outputs[0]], everything[:, outputs[0]]
+    scale = {"autorangeoptions": {"include": [float(others.min()), float(others.max())]}}
     if isinstance(values, list):
         order = np.argsort(-first)
         chart = charts.bars("", [values[i] for i in order], first[order], x=quantity)
+        chart.layout["xaxis"] |= scale
     elif len(outputs) == 1:
         chart = charts.plot("", charts.dots(values, first, joined=True), x=name, y=quantity)
-        low, high = float(everything[:, outputs[0]].min()), float(everything[:, outputs[0]].max())
-        chart.layout["yaxis"]["autorangeoptions"] = {"include": [low, high]}
+        chart.layout["yaxis"] |= scale
     else:
         lines = (
             charts.line(values, means[:, i], labels[i], colour=charts.class_colour(i, len(labels)))

@@ -42,4 +42,4 @@ def _gallery(title: str, model: "Estimator", held: HeldOut, places: np.ndarray, 
     labels = [mistakes.label(model, held, place, "\n") for place in places]
     if chosen.names is not None:
         labels = [f"{label}\n{shorten(name[::-1], 40)[::-1]}" for label, name in zip(labels, chosen.names, strict=True)]
-    return [galleries.pictures(title, model.encode(chosen)[0], labels, caption=caption)]
+    return [galleries.pictures(title, np.asarray(model.encode(chosen)[0]), labels, caption=caption)]

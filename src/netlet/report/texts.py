@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from netlet.evaluation.results import HeldOut
 from netlet.report import charts, mistakes
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from netlet.models.estimators import Estimator
 
 _MOST_CHARTS = 6
+_MOST_CHARACTERS = 300_000
 _WORDS = 15
 _EXAMPLES = 6
 _LONGEST = 400  # characters of one text
@@ -24,7 +26,11 @@ def errors(model: "Estimator", held: HeldOut) -> list[Block]:
 
 
 def causes(model: "Estimator", held: HeldOut) -> list[Block]:
-    telling = list(model.telling_words(count=_WORDS).items())
+    # Finding the words costs by the character, so fewer texts are read when they are long.
+    texts = [held.sample[name].cast(pl.String) for name, kind in model.columns_.items() if kind == "text"]
+    characters = sum(column.str.len_chars().sum() for column in texts)
+    rows = charts.spread(held.random, max(20, int(len(held.sample) * _MOST_CHARACTERS / (characters + 1))))
+    telling = list(model.telling_words(held.sample[rows], count=_WORDS).items())
     if held.truth.ndim == 1:
         telling = [telling[index] for index in charts.commonest(held.truth, len(telling), _MOST_CHARTS)]
     shown: list[Block] = []
@@ -55,7 +61,8 @@ def _marked(title: str, model: "Estimator", held: HeldOut, places: np.ndarray) -
 
 
 def _opening(pieces: list[tuple[str, float]]) -> list[tuple[str, float]]:
-    kept, room = [], _LONGEST
+    kept: list[tuple[str, float]] = []
+    room = _LONGEST
     for text, weight in pieces:
         if len(text) > room:
             return [*kept, (text[:room], weight), ("…", 0.0)]

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from netlet.report import charts
 from netlet.report.page import Block, Chart, Code
 from netlet.training.folds import Curve
@@ -29,5 +31,8 @@ def _learning(curves: list[Curve], loss: str) -> Chart:
         for name, values, colour in [("training", curve.train, charts.BLUE), ("held out", curve.held, charts.ORANGE)]:
             draw = charts.line if len(values) > 1 else charts.dots
             traces.append(draw(curve.epochs[: len(values)], values, "" if number else name, colour=colour))
-    caption = "A pair of lines for each network. Where the held-out loss turns up, it has begun to memorise."
+    scored = [curve for curve in curves[:_MOST_CURVES] if curve.held]
+    kept = [np.interp(curve.kept, curve.epochs, curve.held) for curve in scored]
+    traces.append(charts.dots([curve.kept for curve in scored], kept, "kept", colour="#1b2433"))
+    caption = "A pair of lines for each network. Where the held-out loss turns up, the network has begun to memorise."
     return charts.plot("Learning curves", *traces, x="epoch", y=loss, caption=caption)
