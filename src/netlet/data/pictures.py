@@ -67,7 +67,7 @@ def as_pictures(X: Any) -> Pictures | None:
     """`X` as pictures, or None if it is something else."""
     if isinstance(X, Pictures):
         return X
-    if isinstance(X, Image.Image | os.PathLike):
+    if isinstance(X, Image.Image) or (isinstance(X, str | os.PathLike) and is_picture(str(X))):
         X = [X]
     if getattr(X, "ndim", None) in (3, 4):
         return Pictures(_channels_first(np.asarray(X)))
@@ -118,7 +118,8 @@ def _decode(file: Path) -> np.ndarray | str:
     """The file's pixels, or the reason that there are none."""
     too_large = f"it has over {MAX_PIXELS:,} pixels, which is the limit"
     try:
-        with Image.open(file, formats=_FORMATS) as image:
+        # Given a name, Pillow maps a plain TIFF into memory, and then garbles one that EXIF turns.
+        with file.open("rb") as opened, Image.open(opened, formats=_FORMATS) as image:
             if image.height * image.width > MAX_PIXELS:
                 return too_large
             height, width = kept_size(image.height, image.width)
@@ -137,9 +138,13 @@ def _pixels(image: Image.Image) -> np.ndarray:
     image.load()
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
-    deep = image.mode == "F" or image.mode.startswith("I")
-    dtype = np.float32 if image.mode == "F" else np.uint16 if ";16" in image.mode else np.int32 if deep else np.uint8
-    mode = "F" if deep else "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+    dtype: type = np.uint8
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+    if image.mode.startswith(("F", "I")):
+        mode, dtype = (
+            "F",
+            np.uint16 if ";16" in image.mode or (image.format, image.mode) == ("PPM", "I") else np.float32,
+        )
     if image.mode != mode:
         image = image.convert(mode)
     if (size := kept_size(image.height, image.width)[::-1]) != image.size:

@@ -46,7 +46,7 @@ class PictureRecipe(Recipe):
         return picture_design.plan(len(examples.inputs[0]), self.settings)
 
     def train(self, job: Job, report: Progress) -> Member:
-        design = picture_design.design(self.form.shape, len(job.target), self.settings)
+        design = picture_design.design(self.form.shape, len(job.target), job.classifies, self.settings)
         return picture_training.train(job, report, design, self.settings)
 
     def baseline(self, job: Job) -> np.ndarray:

@@ -23,7 +23,8 @@ class Layer(NamedTuple):
 class PictureNetwork(nn.Module):
     """Maps bytes (n, channels, height, width) to outputs.
 
-    With `anywhere`, only each feature map's peak goes on to the dense layers, and not where it lies.
+    With `anywhere`, only each feature map's peak goes on to the dense layers. Places then count for nothing until a
+    learned offset for each comes to favour some.
 
     With `mirrors`, it trains on pictures mirrored at random and predicts from both views. The last layer is told which
     view it has (Lee et al., 2020), so classes that a mirror changes, such as left and right arrows, stay apart.
@@ -45,7 +46,7 @@ class PictureNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.layers = [Layer(*layer) for layer in layers]
-        self.activation, self.anywhere = activation, anywhere
+        self.activation = activation
         channels, height, width = shape
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("inverse_deviation", torch.ones(channels, 1, 1))
@@ -60,6 +61,7 @@ class PictureNetwork(nn.Module):
                 )
             )
             channels, height, width = layer.channels, layer.side_after(height), layer.side_after(width)
+        self.by_place = nn.Parameter(torch.zeros(channels, height, width)) if anywhere else None
         widths = [channels if anywhere else channels * height * width, *hidden]
         for before, after in pairwise(widths):
             norm = nn.BatchNorm1d(after) if normalises else nn.Identity()
@@ -99,7 +101,7 @@ class PictureNetwork(nn.Module):
 
     def _features(self, scaled: Tensor) -> Tensor:
         *_, hidden = scaled, *self.feature_maps(scaled)
-        hidden = hidden.amax((2, 3)) if self.anywhere else hidden.flatten(1)
+        hidden = hidden.flatten(1) if self.by_place is None else (hidden + self.by_place).amax((2, 3))
         for dense in self.dense:
             hidden = getattr(functional, self.activation)(dense(hidden))
         return hidden
