@@ -150,7 +150,7 @@ class _Graph:
 
 
 def _spellings(slot: CodeSlot) -> tuple[list[str], list[float]]:
-    """Texts and their places among the levels, NaN for a blank. ONNX matches exactly, so usual variations are listed."""
+    """Texts and their places among the levels, NaN for a blank. ONNX matches exactly, so variations are listed."""
     words = sorted({*slot.levels, *_USUAL_WORDS})
     cased = (each for word in words for each in (word, word.lower(), word.upper(), word.capitalize(), word.title()))
     others = (each for word in words for each in (f" {word}", f"{word} ", f"{word}.0", word.lstrip("0")))

@@ -103,7 +103,7 @@ class Search:
         default = [trial for trial in ranked if not trial.options][:1]
         ranked = list({trial.number: trial for trial in ranked[:1] + default + ranked[:MOST_MEMBERS]}.values())
         costs = np.cumsum([scale * self._seconds(trial) for trial in ranked[:MOST_MEMBERS]])
-        return ranked[: max(np.count_nonzero(costs <= FINAL_SHARE * self.time_limit), 1)]
+        return ranked[: max(int(np.sum(costs <= FINAL_SHARE * self.time_limit)), 1)]
 
     def _seconds(self, trial: Trial) -> float:
         """The median of its shape, since the first of each was compiled as well."""

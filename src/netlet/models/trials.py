@@ -60,7 +60,7 @@ def _is_given(name: str, settings: Settings) -> bool:
 
 
 def _candidate(number: int, parameters: dict[str, Any]) -> Candidate:
-    options = {name: SHAPES[value] if name == "hidden" else value for name, value in parameters.items()}
+    options: dict[str, Any] = {name: SHAPES[value] if name == "hidden" else value for name, value in parameters.items()}
     return Candidate(number, options.pop("variant"), options)
 
 

@@ -34,7 +34,7 @@ def on_cluster(address: str) -> Iterator[None]:
             f"No Dask scheduler answers at {address!r} ({error}). Give the address that `dask scheduler` printed."
         ) from error
     # Dask warns against data in a task. But what the scheduler holds outlives any worker, as scattered data does not.
-    with client, import_extra("dask", "cluster").config.set({"distributed.admin.large-graph-warning-threshold": "1EB"}):
+    with client, import_extra("dask", "cluster").config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
         token = _client.set(client)
         try:
             yield
@@ -71,16 +71,17 @@ def map_remotely(calls: Sequence[Callable[[], Any]], progress: Callable[[float],
 
 
 def _collect(client: Any, futures: list[Any], progress: Callable[[float], object] | None) -> list[Any]:
-    from distributed import wait
-
     results: dict[str, Any] = {}
     staffed = monotonic()
     while waiting := [future for future in futures if future.key not in results]:
+        with suppress(TimeoutError):
+            waiting[0].exception(timeout=0.2)  # only to wait
         if client.status != "running" or any(future.cancelled() for future in waiting):
             raise NetletError("The connection to the Dask scheduler was lost, or it cancelled the work.")
-        with suppress(TimeoutError):
-            for future in wait(waiting, timeout=0.2, return_when="FIRST_COMPLETED").done:
-                results[future.key] = future.result(timeout=WAIT_SECONDS)
+        with suppress(TimeoutError):  # a result that is lost with its worker is fetched in a later round
+            for future in waiting:
+                if future.done():
+                    results[future.key] = future.result(timeout=WAIT_SECONDS)
         if progress:
             progress(len(results) / len(futures))
         if client.nthreads():
