@@ -7,20 +7,14 @@ import polars as pl
 from netlet.cli.console import note, print_json, say
 from netlet.errors import NetletError
 from netlet.features.columns import quoted
-from netlet.models.explanations import driving_phrases
+from netlet.features.phrases import driving_phrases
 
 _PHRASES = 5
 _CLASSES = 5
 
 
-def text_column(model: Any) -> str | None:
-    """The model's column, if all that it reads is one text."""
-    used = {name: kind for name, kind in model.columns_.items() if kind != "ignored"}
-    return next(iter(used)) if list(used.values()) == ["text"] else None
-
-
 def answer(model: Any, text: str, as_json: bool) -> None:
-    if (column := text_column(model)) is None:
+    if (column := model.text_column()) is None:
         used = [name for name, kind in model.columns_.items() if kind != "ignored"]
         needs = f"the column{'s' * (len(used) > 1)} {quoted(used)}" if used else "pictures"
         raise NetletError(

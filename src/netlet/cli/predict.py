@@ -1,7 +1,6 @@
 """`netlet predict`."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -80,16 +79,13 @@ def predict(
 
 
 def _texts(data: Path, files: Files, estimator: Any) -> "Source | None":
-    from netlet.cli.one_text import text_column
     from netlet.cli.sources import text_source
     from netlet.data.texts import read_texts
 
-    if (column := text_column(estimator)) is None or files.no_header:
+    if (column := estimator.text_column()) is None or files.no_header:
         return None
     corpus = read_texts(data, files.encoding, column, set(map(str, getattr(estimator, "classes_", []))))
-    if corpus is None:
-        return None
-    return replace(text_source(data, corpus), X=corpus.rows.select(corpus.rows["text"].alias(column)))
+    return text_source(data, corpus) if corpus else None
 
 
 def _without_escapes(table: "pl.DataFrame") -> "pl.DataFrame":

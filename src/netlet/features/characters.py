@@ -4,7 +4,6 @@ import unicodedata
 from functools import cache
 
 import numpy as np
-import polars as pl
 
 # An entry of `character_table` is the folded character's code, plus these flags. A space has none.
 CODE_MASK = (1 << 21) - 1
@@ -38,7 +37,6 @@ def _entry(character: str) -> int:
     return code | VISIBLE | MEANINGFUL | JOINS | DIGIT * (category[0] == "N") | CAPITAL * character.isupper()
 
 
-def joined(texts: pl.Series) -> str:
+def joined(texts: list[str]) -> str:
     """The texts with their accents composed, each followed by a NUL."""
-    whole = texts.str.replace_all("\0", " ", literal=True).str.join("\0").item()
-    return unicodedata.normalize("NFC", whole) + "\0"
+    return unicodedata.normalize("NFC", "\0".join([*(text.replace("\0", " ") for text in texts), ""]))

@@ -14,7 +14,8 @@ from netlet.features.grams import BUCKETS, WORD_BUCKETS, find_grams, rank_table,
 
 FEWEST_TEXTS = 2  # that share an n-gram, for it to be learned
 MOST_GRAMS = 1 << 19
-_PIECE_BYTES = 1 << 17  # so that a piece's n-grams stay in the cache
+_LISTED_ROWS = 10_000
+_PIECE = 1 << 15  # characters, so that a piece's n-grams stay in the cache
 _MOST_ENTRIES = 2**31 - 1
 
 
@@ -31,7 +32,7 @@ class Lexicon:
     @classmethod
     def of(cls, texts: pl.Series) -> "Lexicon":
         counts, everything = np.zeros(BUCKETS, np.uint8), rank_table()
-        for piece in _pieces(texts, 8 * _PIECE_BYTES):
+        for piece in _pieces(texts, 16 * _PIECE):
             buckets, found = np.unique(select_grams(find_grams(piece), everything)[0], return_counts=True)
             counts[buckets] = np.minimum(counts[buckets] + found, 255)
         shared = np.flatnonzero(counts >= FEWEST_TEXTS)
@@ -42,7 +43,7 @@ class Lexicon:
     def encode(self, texts: pl.Series) -> Bags:
         """Each text's distinct known n-grams."""
         ranks, offsets, total = [np.empty(0, np.int32)], [np.zeros(1, np.int32)], 0
-        for piece in _pieces(texts, _PIECE_BYTES):
+        for piece in _pieces(texts, _PIECE):
             found, edges = select_grams(find_grams(piece), self._table)
             if total + len(found) > _MOST_ENTRIES:
                 raise NetletError(f"{texts.name!r} has over {_MOST_ENTRIES:,} n-grams, the limit. Use fewer rows.")
@@ -62,6 +63,9 @@ def knows_a_word(bags: Bags, words: int) -> np.ndarray:
 
 
 def _pieces(texts: pl.Series, size: int) -> Iterator[str]:
-    ends = np.cumsum(texts.str.len_bytes().to_numpy() + 1, dtype=np.int64) // size
-    edges = [0, *(np.flatnonzero(ends[1:] != ends[:-1]) + 1).tolist(), len(texts)]
-    return (joined(texts.slice(start, stop - start)) for start, stop in pairwise(edges) if stop > start)
+    """Joined texts, of about `size` characters at a time."""
+    for first in range(0, len(texts), _LISTED_ROWS):
+        cells = texts.slice(first, _LISTED_ROWS).to_list()
+        numbers = np.cumsum(np.fromiter(map(len, cells), np.int64, len(cells))) // size
+        edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(cells)]
+        yield from (joined(cells[start:stop]) for start, stop in pairwise(edges))

@@ -192,6 +192,12 @@ class Estimator(BaseEstimator):
         X = self._data(X)
         return self.fitted_.recipe.encode(X).inputs
 
+    def text_column(self) -> str | None:
+        """The name of the model's column, if all that it reads is one text."""
+        self._require_fitted()
+        used = {name: kind for name, kind in self.columns_.items() if kind != "ignored"}
+        return next(iter(used)) if list(used.values()) == ["text"] else None
+
     def explain(self, X: Any) -> list[dict[str, list[tuple[str, float]]]]:
         """For each row and text column, the text in pieces, each with its weight.
 
@@ -269,7 +275,11 @@ class Estimator(BaseEstimator):
             raise NetletError("This model takes pictures: files, or an array (n, height, width). Pass one in a list.")
         if not isinstance(X, Table) and self.kind_ != "pictures":
             raise NetletError(f"This model learned from {self.kind_} data, so it cannot take pictures.")
-        if not isinstance(X, Table) or (named and self.fitted_.named):
+        if not isinstance(X, Table):
+            return X
+        if X.columns == ["text"] and (column := self.text_column()):  # from a list of strings or from .txt files
+            return X if column == "text" else X.rename({"text": column})
+        if named and self.fitted_.named:
             return X
         used = [name for name, kind in self.columns_.items() if kind != "ignored"]
         if named and set(used) <= set(X.columns):

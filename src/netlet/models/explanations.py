@@ -1,7 +1,7 @@
 """Which words drove a text model's predictions."""
 
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,15 @@ from netlet.features.cells import parse_cells
 from netlet.features.characters import joined
 from netlet.features.grams import find_grams
 from netlet.features.lexicon import Lexicon
+from netlet.features.phrases import Pieces, Weighed, shared_phrases, strongest
 from netlet.models.fitted import Fitted
 from netlet.models.texts import TextRecipe
-
-Pieces = list[tuple[str, float]]
-"""A text cut into its tokens and the spaces between them, each with its weight."""
+from netlet.nets.ensemble import Ensemble
+from netlet.nets.text import MixedNetwork
 
 _BLOCK_ROWS = 2_000
+_PATH_STEPS = 4
 _MOST_CHARACTERS = 400_000  # in which to look for telling words
-_LONGEST_PHRASE = 4  # tokens
-_PAUSES = frozenset(",.;:，。；：、")
 
 
 def explain(fitted: Fitted, X: Any) -> list[dict[str, Pieces]]:
@@ -39,34 +38,15 @@ def telling_words(fitted: Fitted, X: Any, count: int) -> dict[Any, Pieces]:
     X = X[np.random.default_rng(0).permutation(len(X))[: 2 * _BLOCK_ROWS]]
     texts = parse_cells(X, [each for each in fitted.recipe.readings if each.kind == "text"]).texts.values()
     sizes = np.cumsum(np.sum([each.str.len_chars().to_numpy() for each in texts], axis=0))
-    X = X[np.arange(min(np.searchsorted(sizes, _MOST_CHARACTERS) + 1, len(X)))]
+    X = X[np.arange(min(int(np.searchsorted(sizes, _MOST_CHARACTERS)) + 1, len(X)))]
     if (classes := fitted.target.classes) is None:
-        tables = [_phrases(*_weigh(fitted, X, index)) for index in range(fitted.target.outputs)]
-        return {name: _strongest(table, count) for name, table in zip(fitted.target.names, tables, strict=True)}
-    parts = _phrases(*_weigh(fitted, X, 0)).filter(pl.col("weight") > 0).partition_by("output", as_dict=True)
+        tables = [shared_phrases(*_weigh(fitted, X, index)) for index in range(fitted.target.outputs)]
+        return {name: strongest(table, count) for name, table in zip(fitted.target.names, tables, strict=True)}
+    parts = shared_phrases(*_weigh(fitted, X, 0)).filter(pl.col("weight") > 0).partition_by("output", as_dict=True)
     return {
-        label: _strongest(parts[index,], count) if (index,) in parts else []
+        label: strongest(parts[index,], count) if (index,) in parts else []
         for index, label in enumerate(classes.tolist())
     }
-
-
-def driving_phrases(pieces: Pieces, count: int) -> Pieces:
-    """The strongest runs of tokens that pull the same way, strongest first."""
-    floor = 0.1 * max((abs(weight) for _, weight in pieces), default=0)
-    signs: list[float] = []
-    for text, weight in pieces:
-        counts = abs(weight) > floor and text not in _PAUSES
-        signs.append(signs[-1] if text.isspace() and signs else np.sign(weight) * counts)
-    totals: dict[str, float] = {}
-    for sign, run in groupby(zip(signs, pieces, strict=True), key=lambda pair: pair[0]):
-        texts, weights = zip(*(piece for _, piece in run), strict=True)
-        if sign:
-            phrase = " ".join("".join(texts).split())
-            totals[phrase] = totals.get(phrase, 0.0) + sum(weights)
-    return sorted(totals.items(), key=lambda phrase: -abs(phrase[1]))[:count]
-
-
-Weighed = tuple[list[str], np.ndarray]  # a text's tokens, each with the spaces before it, then any spaces at its end
 
 
 def _weigh(fitted: Fitted, X: pl.DataFrame, target: int) -> tuple[np.ndarray, dict[str, list[Weighed]]]:
@@ -82,24 +62,43 @@ def _weigh(fitted: Fitted, X: pl.DataFrame, target: int) -> tuple[np.ndarray, di
         for each in plain
         if isinstance(each, Bags)
     ]
+    with torch.no_grad():
+        classifies, chosen = fitted.target.classes is not None, torch.full([len(X), 1], target)
+        chosen = fitted.ensemble(numbers, codes, *plain).argmax(1, keepdim=True) if classifies else chosen
     with torch.enable_grad():
-        outputs = fitted.ensemble(numbers, codes, *bags)
-        if fitted.target.classes is None:
-            chosen, aims = torch.full([len(X)], target), fitted.ensemble.in_own_units(outputs)[:, target]
-        else:
-            best, chosen = outputs.max(1)
-            aims = best - outputs.scatter(1, chosen[:, None], -torch.inf).logsumexp(1)  # the log odds
-        slopes = torch.autograd.grad(aims.sum(), [each.parts()[-1] for each in bags])
+        aims = []
+        for ensemble in _path(fitted.ensemble):
+            outputs = ensemble(numbers, codes, *bags)
+            if classifies:  # the log odds
+                aims.append(outputs.gather(1, chosen)[:, 0] - outputs.scatter(1, chosen, -torch.inf).logsumexp(1))
+            else:
+                aims.append(fitted.ensemble.in_own_units(outputs)[:, target])
+        slopes = torch.autograd.grad(torch.stack(aims).mean(0).sum(), [each.parts()[-1] for each in bags])
     texts = parse_cells(X, recipe.readings).texts
-    return chosen.numpy(), {
+    return chosen.numpy()[:, 0], {
         name: _spread(texts[name], lexicon, each, weights.numpy())
         for (name, lexicon), each, weights in zip(recipe.lexicons.items(), bags, slopes, strict=True)
     }
 
 
+def _path(ensemble: Ensemble) -> list[Ensemble]:
+    """The models whose gradients to average (Sundararajan et al., 2017).
+
+    A table's network levels off where a text is clear, so its slope is taken along the way from an empty text.
+    """
+    mixed = [member for member in ensemble.members if isinstance(member, MixedNetwork)]
+    if not mixed:
+        return [ensemble]
+    path = []
+    for share in (np.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS:
+        path.append(Ensemble([MixedNetwork(each.readers, each.table, share) for each in mixed], len(ensemble.offset)))
+        path[-1].weights, path[-1].offset = ensemble.weights, ensemble.offset
+    return path
+
+
 def _spread(texts: pl.Series, lexicon: Lexicon, bags: Bags, weights: np.ndarray) -> list[Weighed]:
     """Share each n-gram's weight among the places where it stands, and then among the tokens there."""
-    whole = joined(texts)
+    whole = joined(texts.to_list())
     grams = find_grams(whole, traced=True)
     (lasts, covered, is_token), rows = grams.places.T, np.arange(len(texts))
     owners = np.repeat(rows, np.diff(grams.offsets))
@@ -110,7 +109,7 @@ def _spread(texts: pl.Series, lexicon: Lexicon, bags: Bags, weights: np.ndarray)
 
     ends = lasts[is_token == 1] + 1
     edges = np.searchsorted(owners[is_token == 1], np.arange(len(texts) + 1))
-    tokens = np.searchsorted(ends, lasts, side="right")
+    tokens: np.ndarray = np.searchsorted(ends, lasts, side="right")
     covered = np.minimum(covered, tokens - edges[owners] + 1)
     totals = np.zeros(len(ends))
     for back in range(3):
@@ -132,71 +131,3 @@ def _with_spaces(tokens: list[str], weights: np.ndarray) -> Pieces:
         bare = token.lstrip()
         pieces += [(token.removesuffix(bare), 0.0), (bare, weight)]
     return [piece for piece in pieces if piece[0]]
-
-
-def _phrases(chosen: np.ndarray, columns: dict[str, list[Weighed]]) -> pl.DataFrame:
-    """Each run of words that several texts share, with its mean weight toward each output and a score to rank it."""
-    texts = [each for rows in columns.values() for each in rows]
-    lengths = [len(weights) for _, weights in texts]
-    tokens = pl.DataFrame(
-        {
-            "row": np.repeat(np.arange(len(texts)), lengths),
-            "output": np.repeat(np.tile(chosen, len(columns)), lengths),
-            "token": pl.Series([token for each, _ in texts for token in each[:-1]], dtype=pl.String),
-            "weight": np.concatenate([weights for _, weights in texts]),
-        }
-    ).with_columns(pl.col("token").str.to_lowercase().str.replace(r"^\s+", " "))
-    tokens = tokens.with_columns(
-        word=pl.col("token").str.contains(r"[\w\p{So}]"), spaced=pl.col("token").str.contains(r"^ |\w\w|[[:ascii:]]")
-    )
-    table = pl.concat(_runs(tokens, size) for size in range(1, _LONGEST_PHRASE + 1)).filter(
-        pl.col("row").n_unique().over("phrase") >= np.clip(len(chosen) // 20, 1, 3)
-    )
-    # Without spaces, a run that mostly has the same neighbour is the broken end of a longer phrase.
-    table = table.with_columns(count=pl.len().over("phrase"))
-    shares = [pl.col(side).count().over("phrase", side) / pl.col("count") for side in ("before", "after")]
-    table = table.with_columns(bound=pl.max_horizontal(shares)).filter(pl.col("bound").max().over("phrase") < 0.6)
-    means = table.group_by("output", "phrase").agg(
-        pl.col("weight").sum() / pl.col("count").first(), pl.col("count", "words").first()
-    )
-    return means.with_columns(score=pl.col("weight").abs() * pl.col("count").sqrt() / pl.col("words") ** 0.7)
-
-
-def _runs(tokens: pl.DataFrame, size: int) -> pl.DataFrame:
-    """Every `size` tokens in a row that cross no mark, with the characters of a script without spaces beside them."""
-
-    def along(name: str) -> list[pl.Expr]:
-        return [pl.col(name).shift(-step) for step in range(size)]
-
-    def neighbour(step: int) -> pl.Expr:
-        attached = (pl.col("word") & ~pl.col("spaced")).shift(step) & (pl.col("row").shift(step) == pl.col("row"))
-        return pl.when(attached).then(pl.col("token").shift(step))
-
-    words = along("word")
-    unbroken = [word | token.is_in(["'", "’", "-"]) for word, token in zip(words, along("token"), strict=True)]
-    return tokens.select(
-        "row",
-        "output",
-        phrase=pl.concat_str(along("token")).str.strip_chars(),
-        weight=pl.sum_horizontal(along("weight")),
-        words=((size + pl.sum_horizontal(along("spaced"))) / 2).clip(1),  # without spaces, two tokens make a word
-        before=neighbour(1),
-        after=neighbour(-size),
-        usable=pl.all_horizontal(pl.col("row") == along("row")[-1], words[0], words[-1], *unbroken),
-    ).filter("usable")
-
-
-def _strongest(table: pl.DataFrame, count: int) -> Pieces:
-    """The best phrases, without those that hold a better one or are part of one."""
-    kept: Pieces = []
-    best = table.filter(pl.col("score") > 0).sort(-pl.col("score").round_sig_figs(6), "phrase").head(50 * count)
-    for phrase, weight in best.select("phrase", "weight").iter_rows():
-        if len(kept) < count and not any(_overlaps(phrase, other) for other, _ in kept):
-            kept.append((phrase, weight))
-    return kept
-
-
-def _overlaps(first: str, second: str) -> bool:
-    if first.isascii() and second.isascii():
-        first, second = f" {first} ", f" {second} "
-    return first in second or second in first

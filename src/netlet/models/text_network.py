@@ -26,27 +26,28 @@ class Hyperparameters:
     hidden: tuple[int, ...] = ()
     activation: str = "relu"
     lr: float = 1.0  # for each text
-    largest_step: float = 2.0  # of an n-gram's weight
+    largest_step: float = 3.0  # of an n-gram's weight
     batch_size: int = 32
-    epochs: int = 8
-    most_steps: int = 20_000
+    epochs: int = 6
+    most_steps: int = 10_000  # but there are always two epochs
     checks: int = 6
 
 
 RARE, TELLING = Hyperparameters(), Hyperparameters(rarity=0.0, contrast=1.0)
 EFFORTS: dict[str, tuple[Plan, list[Hyperparameters]]] = {
-    "quick": (Plan(folds=1, refits=1), [Hyperparameters(0.5, 0.5, epochs=4, most_steps=10_000, checks=3)]),
+    "quick": (Plan(folds=1, refits=1), [Hyperparameters(0.5, 0.5, epochs=3, most_steps=5_000, checks=3)]),
     "normal": (Plan(folds=5, refits=1), [RARE, TELLING]),
     "best": (
-        Plan(folds=10, share=0.1, refits=2),
-        [replace(each, most_steps=100_000) for each in (RARE, TELLING, replace(RARE, hidden=(16,)))],
+        Plan(folds=5, refits=3),
+        [replace(each, most_steps=100_000) for each in (RARE, TELLING, replace(RARE, hidden=(8,)))],
     ),
 }
 ENOUGH_HELD = {"quick": 10_000, "normal": 20_000, "best": 100_000}  # rows in all folds, beyond which more add nothing
 MOST_WEIGHTS = 8_000_000  # in the table, beyond which classes share `FEWEST_FACTORS` or more columns
 FEWEST_FACTORS = 32
-DENSE_RATE = 0.1
-REGRESSION_RATE = 0.25  # squared errors bend more sharply than cross-entropy
+DENSE_RATE = 0.03
+ADAPTIVE_RATE = 0.02  # for Adam and its kin
+REGRESSION_RATE = 0.06  # squared errors bend more sharply than cross-entropy, and no calibration undoes overfitting
 
 
 def variants(settings: Settings) -> list[Hyperparameters]:
@@ -80,7 +81,8 @@ def train(
     """Given the outputs that other columns have `explained`, the network learns only what they leave."""
     blueprint = _blueprint(len(lexicon), job, chosen)
     # Sizes that are powers of two let one compiled step serve many data sets.
-    network = TextNetwork(**blueprint | {"grams": 1 << max(len(lexicon).bit_length(), 12)})
+    padded: dict[str, Any] = blueprint | {"grams": 1 << max((len(lexicon) - 1).bit_length(), 12)}
+    network = TextNetwork(**padded)
     scales = _initialise(network, job, texts, lexicon, chosen)
     budget = _budget(job, chosen, settings)
     optimizer = _optimizer(network, scales, job, chosen, settings)
@@ -141,14 +143,17 @@ def _budget(job: Job, chosen: Hyperparameters, settings: Settings) -> Budget:
 def _optimizer(
     network: TextNetwork, scales: Tensor, job: Job, chosen: Hyperparameters, settings: Settings
 ) -> torch.optim.Optimizer:
+    rate = chosen.lr * chosen.batch_size * (min(job.outputs / 2, 16) ** 0.5 if job.classifies else REGRESSION_RATE)
     if settings.optimizer not in (None, "adagrad"):
         network.sparse = False  # their state moves in every step, for every row
-        return make_optimizer(settings.optimizer, network.parameters(), settings.lr)
+        usual = rate / 20 if settings.optimizer == "sgd" else ADAPTIVE_RATE
+        return make_optimizer(settings.optimizer, network.parameters(), settings.lr or usual)
+    if not torch.sparse.check_sparse_tensor_invariants.is_enabled():
+        torch.sparse.check_sparse_tensor_invariants.disable()  # PyTorch's Adagrad warns unless its default is asked for
     dense = [parameter for parameter in network.parameters() if parameter is not network.table]
     groups: list[dict[str, Any]] = [{"params": [network.table], "lr": chosen.largest_step}, {"params": dense}]
     optimizer = torch.optim.Adagrad(groups, lr=DENSE_RATE, initial_accumulator_value=1e-4)
     # To scale an input is to scale its weight's steps by the square. Adagrad's first sums do that with no stored
     # weight for each entry of the texts, and an infinite sum keeps a weight as it is.
-    rate = chosen.lr * chosen.batch_size * (1 if job.classifies else REGRESSION_RATE)
     optimizer.state[network.table]["sum"] = (chosen.largest_step / (rate * scales.square())).square()
     return optimizer

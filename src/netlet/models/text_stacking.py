@@ -40,7 +40,8 @@ def train(
 ) -> Member:
     """`train_table` takes the inputs of the layout `with_scores`."""
     reading = Settings(engine=settings.engine, device=settings.device)  # the user's other choices are for the table
-    chosen = replace(text_network.RARE, epochs=4, most_steps=text_network.EFFORTS[settings.effort][1][0].most_steps)
+    # The table's network tempers scores that overfit, so these may learn numbers faster than a text alone does.
+    chosen = replace(text_network.EFFORTS[settings.effort][1][0], lr=1.0 if job.classifies else 3.0)
     numbers, codes = (torch.from_numpy(np.asarray(column)) for column in job.inputs[:2])
     explained, folds = linear_outputs(job, layout), INNER_FOLDS[settings.effort]
 
@@ -57,7 +58,7 @@ def train(
         assert isinstance(texts, Bags)
         readers.append(read(texts, lexicon, job.fold.train))
         scores.append(run(readers[-1], texts))
-        hands = _hands(job, texts, len(lexicon), folds)
+        hands = inner_folds(job, texts, len(lexicon), folds)
         for hand in np.unique(hands):
             if len(others := job.fold.train[hands != hand]):
                 unseen = job.fold.train[hands == hand]
@@ -78,7 +79,7 @@ def linear_outputs(job: Job, layout: TableLayout) -> Tensor:
     return network(*(torch.from_numpy(np.asarray(column)) for column in job.inputs[:2]))
 
 
-def _hands(job: Job, texts: Bags, grams: int, folds: int) -> np.ndarray:
+def inner_folds(job: Job, texts: Bags, grams: int, folds: int) -> np.ndarray:
     """Each training row's inner fold. Groups, stretches of time and copies of a text are not divided."""
     rows = job.fold.train
     if job.blocks is not None:

@@ -1,6 +1,6 @@
 """Networks for texts: a bag of n-grams as in fastText (Joulin et al., 2017), alone or feeding a table's network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -70,12 +70,21 @@ class Correction(nn.Module):
 
 
 class MixedNetwork(nn.Module):
-    """A table's network, to which each text column's scores are further numbers."""
+    """A table's network, to which each text column's scores are further numbers.
 
-    def __init__(self, readers: Sequence[nn.Module], table: nn.Module) -> None:
+    With a `share` below 1, the scores are faded toward those of an empty text, but keep their whole gradient.
+    """
+
+    def __init__(self, readers: Iterable[nn.Module], table: nn.Module, share: float = 1.0) -> None:
         super().__init__()
-        self.readers, self.table = nn.ModuleList(readers), table
+        self.readers, self.table, self.share = nn.ModuleList(readers), table, share
 
     def forward(self, numbers: Tensor, codes: Tensor, *texts: Bags) -> Tensor:
         scores = [reader(numbers, codes, bags) for reader, bags in zip(self.readers, texts, strict=True)]
+        if self.share < 1:
+            faded = [
+                (1 - self.share) * (each - reader.get_buffer("prior"))
+                for each, reader in zip(scores, self.readers, strict=True)
+            ]
+            scores = [each - fading.detach() for each, fading in zip(scores, faded, strict=True)]
         return self.table(torch.cat([numbers, *scores], 1), codes)

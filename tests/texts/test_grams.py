@@ -1,0 +1,86 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from netlet.features.characters import joined
+from netlet.features.grams import BUCKETS, find_grams, rank_table, select_grams
+from netlet.features.lexicon import Lexicon, knows_a_word
+
+
+def buckets(text):
+    return find_grams(joined([text])).buckets.tolist()
+
+
+def rows(values, offsets):
+    return [part.tolist() for part in np.split(np.asarray(values), np.asarray(offsets)[1:-1])]
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("It's 5km away!", ["It", "'", "s", "5km", "away", "!"]),
+        ("这个iPhone很好", ["这", "个", "iPhone", "很", "好"]),
+        ("очень хорошо 👍🏽", ["очень", "хорошо", "👍", "🏽"]),
+        (" \t\n", []),
+    ],
+)
+def test_tokens(text, tokens):
+    places = find_grams(joined([text]), traced=True).places
+    ends = (places[places[:, 2] == 1, 0] + 1).tolist()
+    assert [text[start:stop].strip() for start, stop in zip([0, *ends], ends, strict=False)] == tokens
+
+
+@pytest.mark.parametrize(
+    "other", ["Café it’s 12, ok", "cafe\u0301 it's 12, ok", "ｃａｆé　it's １２，ok", " café\0it's\n12 ,  ok\u200b"]
+)
+def test_spellings_of_one_text_agree(other):
+    assert buckets(other) == buckets("café it's 12, ok")
+
+
+def test_word_order_and_capitals_count():
+    assert set(buckets("not good")) != set(buckets("good not"))
+    assert set(buckets("FREE")) > set(buckets("free"))
+
+
+def test_hashes_stay_as_saved_models_know_them():
+    assert buckets("好 Tested") == [
+        15011884,
+        1835293,
+        18800805,
+        16658806,
+        5754432,
+        12511629,
+        3168772,
+        11796182,
+        3321354,
+        13162420,
+        3837667,
+        992163,
+        4094764,
+        5604529,
+    ]
+
+
+def test_selection_matches_a_plain_reference():
+    draw = np.random.default_rng(0)
+    texts = ["".join(draw.choice(list("abA1 好差,😀"), draw.integers(40))) for _ in range(200)]
+    grams = find_grams(joined(texts))
+    assert rows(grams.buckets, grams.offsets) == [buckets(text) for text in texts]
+    known = np.union1d(np.unique(grams.buckets)[::2], [0, 31, 32, BUCKETS - 1])
+    ranks = {bucket: rank for rank, bucket in enumerate(known.tolist())}
+    selected = rows(*select_grams(grams, rank_table(known)))
+    assert [set(row) for row in selected] == [{ranks[x] for x in buckets(text) if x in ranks} for text in texts]
+    assert sum(map(len, selected)) <= 1.01 * sum(len(set(row)) for row in selected)
+
+
+def test_a_text_is_encoded_alike_wherever_it_stands():
+    texts = ["a fine day", "", "1" * 100_000, "a fine night", "天气很好 " * 20_000, "天气不好"] * 2
+    lexicon = Lexicon.of(pl.Series(texts))
+    together = lexicon.encode(pl.Series(texts))
+    assert rows(together.indices, together.offsets) == [lexicon.encode(pl.Series([x])).indices.tolist() for x in texts]
+
+
+def test_a_word_needs_two_texts():
+    lexicon = Lexicon.of(pl.Series(["shared once once", "shared", "!", "!"]))
+    bags = lexicon.encode(pl.Series(["", "once", "shared", "!", ""]))
+    assert knows_a_word(bags, lexicon.words).tolist() == [False, False, True, False, False]
