@@ -3,12 +3,13 @@
 import copy
 import itertools
 import random
+import threading
 import warnings
 
 import numpy as np
 import pytest
 import torch
-from parity import Net, assert_same_state, plain_loop, sgd
+from parity import Net, assert_same_state, check, plain_loop, sgd
 from torch import nn
 
 import netlet
@@ -158,3 +159,17 @@ def test_bags_with_stray_offsets_are_refused():
         netlet.fit(
             module, bags, torch.ones(5, 1), loss=nn.MSELoss(), optimizer=sgd(module.parameters()), engine="native"
         )
+
+
+def test_another_thread_s_random_numbers_are_not_blamed_on_the_step():
+    module, X, done = nn.Linear(2, 1), torch.randn(8, 2), threading.Event()
+
+    def draw():
+        while not done.wait(1e-4):
+            random.random()
+
+    threading.Thread(target=draw).start()
+    try:
+        check(module, X, X[:, :1])
+    finally:
+        done.set()

@@ -23,6 +23,11 @@ class Bags:
         return len(self.offsets) - 1
 
     def __getitem__(self, rows: Tensor | slice) -> "Bags":
+        if isinstance(rows, slice) and rows.step is None and (kept := range(len(self))[rows]):
+            offsets = self.offsets[kept.start : kept.stop + 1]
+            span = slice(int(offsets[0]), int(offsets[-1]))
+            weights = None if self.weights is None else self.weights[span]
+            return Bags(self.indices[span], (offsets - span.start).to(self.indices.dtype), weights)
         starts = self.offsets[:-1][rows].long()
         lengths = self.offsets[1:][rows] - starts
         offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])

@@ -9,6 +9,7 @@ import itertools
 import operator
 import random
 import sys
+import threading
 import types
 from argparse import Namespace
 from collections import deque
@@ -24,6 +25,7 @@ from netlet.errors import NotCompilable
 
 _SIMPLE = (bool, int, float, complex, str, bytes, type(None))
 _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "netlet", "pandas", "polars", "scipy", "sklearn"}
+_DRAWING = {"random", "numpy", "pandas", "scipy", "sklearn"}
 _ABSENT = object()
 
 
@@ -58,6 +60,13 @@ def _set_attribute(owner: Any, name: str, value: Any) -> None:
     setattr(owner, name, value) if value is not _ABSENT else delattr(owner, name)
 
 
+def _home(thing: Any) -> str:
+    """The package that a module, function or object comes from."""
+    return str(thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", "")).split(".")[
+        0
+    ]
+
+
 def _is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _LIBRARIES
 
@@ -76,12 +85,14 @@ class PythonState:
     def __init__(self, roots: dict[str, Any]) -> None:
         self.watches: list[_Watch] = []
         self.empty: list[Any] = []  # most of a module's containers; checked together, for speed
+        self.may_draw = False
         seen: dict[int, Any] = {}
         pending = list(roots.items())
         while pending:
             name, thing = pending.pop()
             if not isinstance(thing, _SIMPLE) and id(thing) not in seen:
                 seen[id(thing)] = thing
+                self.may_draw |= _home(thing) in _DRAWING
                 pending.extend(self._visit(name, thing))
 
     def changed(self) -> str | None:
@@ -163,6 +174,7 @@ class PythonState:
             return
         yield function.__name__, (function.__defaults__, function.__kwdefaults__, vars(function))
         scope = function.__globals__
+        self.may_draw |= any(name.partition(".")[0] in _DRAWING for name in function.__code__.co_names)
         for name in _names(function.__code__):
             value = scope.get(name, _ABSENT)
             undo = (scope.pop, name) if value is _ABSENT else (scope.__setitem__, name, value)
@@ -192,8 +204,13 @@ class PythonState:
             self._watch(name, lambda: _flatten(state()), generator.set_state, state())
 
 
-def global_generators() -> PythonState:
-    """A snapshot of what `random.random()` and `numpy.random.rand()` draw from."""
+def global_generators(step: PythonState) -> PythonState:
+    """A snapshot of what `random.random()` and `numpy.random.rand()` draw from.
+
+    Other threads, such as a server's, draw from them too. Beside those, only a step that names a way to draw is blamed.
+    """
+    if threading.active_count() > 1 and not step.may_draw:
+        return PythonState({})
     return PythonState({"Python's random numbers": random.random, "NumPy's random numbers": np.random.mtrand._rand})
 
 

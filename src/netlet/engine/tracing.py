@@ -93,7 +93,7 @@ def _trace_once(
     windows = [_register(recorder, column) for column in batch]
     parameters = [recorder.window(tensor) for tensor in watched]
     with GLOBAL_RANDOMNESS, torch.random.fork_rng(devices=[]):
-        generators = global_generators()
+        generators = global_generators(state)
         try:
             with steering, recorder:
                 results = step(*batch)
