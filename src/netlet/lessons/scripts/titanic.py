@@ -20,7 +20,7 @@ from netlet.lessons.reading import read_csv
 from netlet.report import charts
 
 STEPS = 200
-WEIGHT_DECAY = 0.003  # chosen by cross-validation on the training rows
+WEIGHT_DECAY = 0.01  # of 0.003 to 0.04, the best in cross-validation on the training rows
 NUMBERS = ["age", "fare", "sibsp", "parch"]
 CATEGORIES = {"sex": ["female", "male"], "embarked": ["C", "Q", "S"], "pclass": ["1", "2", "3"]}
 
