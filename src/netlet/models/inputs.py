@@ -48,10 +48,10 @@ def as_data(X: Any) -> tuple[Any, bool]:
         return pl.DataFrame([as_series(values, str(name)) for name, values in X.items()]), True
     if hasattr(X, "iloc") and X.ndim == 2:
         _check_width(X.shape)
-        if repeated := [name for name, count in Counter(map(str, X.columns)).items() if count > 1]:
+        if repeated := [name for name, count in Counter(map(str, X.columns.tolist())).items() if count > 1]:
             raise NetletError(f"Several columns are called {quoted(repeated)}. Give each its own name.")
-        frame = pl.DataFrame([as_series(values, str(name)) for name, values in X.items()])
-        return frame, all(isinstance(name, str) for name in X.columns)
+        frame = pl.DataFrame(_one_row(X) or [as_series(values, str(name)) for name, values in X.items()])
+        return frame, all(isinstance(name, str) for name in X.columns.tolist())
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         return as_data({name: [row.get(name) for row in X] for name in dict.fromkeys(key for row in X for key in row)})
     if sparse.issparse(X):
@@ -93,6 +93,19 @@ def as_series(values: Any, name: str) -> pl.Series:
     if array.dtype.kind in "biuf":
         return pl.Series(name, array.astype(float) if array.dtype in (np.float16, np.longdouble) else array)
     return _from_objects(array.tolist(), name)
+
+
+def _one_row(X: Any) -> list[pl.Series]:
+    """A single row's cells. Taking each column out of a pandas frame would be most of the time of a prediction."""
+    dtypes = X.dtypes.to_numpy()
+    if len(X) != 1 or any(dtype.kind in "cm" for dtype in dtypes):
+        return []
+    return [
+        as_series(np.array([cell], dtype), name)
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        else _from_objects([None if is_blank(cell) else cell], name)
+        for name, dtype, cell in zip(map(str, X.columns.tolist()), dtypes, X.to_numpy(object)[0], strict=True)
+    ]
 
 
 def _from_pandas(values: Any, name: str) -> pl.Series:

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from netlet.engine.bags import Column
 from netlet.errors import NetletError
 from netlet.evaluation.leaks import find_leaks
 from netlet.evaluation.results import Finding, counted
@@ -20,9 +21,11 @@ from netlet.features.table import Slot, TableLayout
 from netlet.models import table_linear, table_network
 from netlet.models.recipe import Examples, Plan, Recipe
 from netlet.models.settings import Settings
+from netlet.nets.ensemble import Ensemble
 from netlet.nets.linear import LinearTable
 from netlet.nets.table import TableNetwork
 from netlet.training.folds import Job, Member, Progress
+from netlet.training.stacking import stacked_outputs
 
 WHY_IGNORED = {
     "identifier": ("identifier", "names each row rather than describes it"),
@@ -115,6 +118,11 @@ class TableRecipe(Recipe):
 
     def build(self, blueprint: dict[str, Any]) -> nn.Module:
         return LinearTable(**blueprint) if "polynomial" in blueprint else TableNetwork(**blueprint)
+
+    def outputs(self, ensemble: nn.Module, inputs: Sequence[Column], threads: int) -> Tensor:
+        stacks = len(inputs) == 2 and self.settings.engine != "torch" and self.settings.model != "linear"
+        outputs = stacked_outputs(ensemble, inputs, threads) if stacks and isinstance(ensemble, Ensemble) else None
+        return super().outputs(ensemble, inputs, threads) if outputs is None else outputs
 
     def coefficients(self, network: nn.Module) -> dict[str, np.ndarray] | None:
         return table_linear.coefficients(network, self.layout) if isinstance(network, LinearTable) else None
