@@ -13,12 +13,12 @@ from netlet.features import characters
 from netlet.features.characters import CAPITAL, CODE_MASK, DIGIT, JOINS, MEANINGFUL, TABLE_SIZE, VISIBLE
 from netlet.features.loops import Whole, run
 
-_WORD_BITS, _OTHER_BITS = 21, 24
+_WORD_BITS, _OTHER_BITS = 21, 23
 WORD_BUCKETS = 1 << _WORD_BITS  # whole words have the first buckets to themselves
 BUCKETS = WORD_BUCKETS + (1 << _OTHER_BITS)
 _STEM = 5  # letters
 _MOST_GRAMS = 7  # for each character
-_SEEN = 1 << 14  # slots in which to notice that a text repeats an n-gram
+_SEEN = 1 << 13  # slots in which to notice that a text repeats an n-gram
 _ODD = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F, 0xE7037ED1A0B428DB)
 
 
@@ -61,10 +61,10 @@ def rank_table(buckets: np.ndarray | None = None) -> np.ndarray:
 
 
 def select_grams(grams: Grams, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ranks of each text's distinct n-grams that a `rank_table` holds, and the offsets of the texts."""
-    ranks, offsets = np.empty_like(grams.buckets), np.zeros_like(grams.offsets)
-    run(_select, len(offsets) - 1, grams.buckets, grams.offsets, table, np.full(_SEEN, -1), ranks, offsets)
-    return ranks[: offsets[-1]], offsets
+    """The ranks of each text's distinct n-grams that a `rank_table` holds, written over `grams`, and their offsets."""
+    offsets = np.zeros_like(grams.offsets)
+    run(_select, len(offsets) - 1, grams.buckets, grams.offsets, table, np.full(_SEEN, -1), offsets)
+    return grams.buckets[: offsets[-1]], offsets
 
 
 def _find(
@@ -130,22 +130,27 @@ def _find(
 _trace = partial(_find, traced=True)
 
 
-def _select(
-    rows: Whole, buckets: Whole, starts: Whole, table: Whole, seen: Whole, ranks: Whole, offsets: Whole
-) -> None:
+def _select(rows: Whole, buckets: Whole, starts: Whole, table: Whole, seen: Whole, offsets: Whole) -> None:
+    # A loop of its own, in which nothing waits for the large table, so that its cache misses overlap.
+    def look_up(at: Whole) -> list[Whole]:
+        bucket = buckets.read(at)
+        entry = table.read(bucket >> 5, "int64")
+        up_to = entry << (bucket & 31 ^ 63)  # the bucket's own bit is now the highest
+        buckets.write(at, ((entry >> 32) + up_to.ones()) * (up_to >> 63) - 1)
+        return []
+
     def text(row: Whole, count: Whole) -> list[Whole]:
-        def gram(at: Whole, count: Whole) -> list[Whole]:
-            bucket = buckets.read(at)
-            slot, mark = bucket & _SEEN - 1, row << 32 | bucket
+        def keep(at: Whole, count: Whole) -> list[Whole]:
+            rank = buckets.read(at)
+            slot, mark = rank & _SEEN - 1, (row << 32) + rank
             fresh = seen.read(slot, "int64").equals(mark) ^ 1
             seen.write(slot, mark, "int64")
-            entry = table.read(bucket >> 5, "int64")
-            up_to = entry << (bucket & 31 ^ 63)  # the bucket's own bit is now the highest
-            ranks.write(count, (entry >> 32) + up_to.ones() - 1)
-            return [count + (fresh & up_to >> 63)]
+            buckets.write(count, rank)
+            return [count + (fresh & (rank > -1))]
 
-        (count,) = starts.read(row + 1).loop(starts.read(row), gram, count)
+        (count,) = starts.read(row + 1).loop(starts.read(row), keep, count)
         offsets.write(row + 1, count)
         return [count]
 
+    starts.read(rows).loop(0, look_up)
     rows.loop(0, text, 0)

@@ -1,5 +1,6 @@
 """The n-grams that a model knows in one text column. It holds their hashes, and never their spelling."""
 
+from array import array
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -42,15 +43,15 @@ class Lexicon:
 
     def encode(self, texts: pl.Series) -> Bags:
         """Each text's distinct known n-grams."""
-        ranks, offsets, total = [np.empty(0, np.int32)], [np.zeros(1, np.int32)], 0
+        ranks, offsets, total = array("i"), [np.zeros(1, np.int32)], 0  # an array grows without a second copy
         for piece in _pieces(texts, _PIECE):
             found, edges = select_grams(find_grams(piece), self._table)
             if total + len(found) > _MOST_ENTRIES:
                 raise NetletError(f"{texts.name!r} has over {_MOST_ENTRIES:,} n-grams, the limit. Use fewer rows.")
-            ranks.append(found.copy())
+            ranks.frombytes(found.view(np.uint8).data)
             offsets.append(edges[1:] + total)
             total += len(found)
-        return Bags(torch.from_numpy(np.concatenate(ranks)), torch.from_numpy(np.concatenate(offsets)))
+        return Bags(torch.from_numpy(np.frombuffer(ranks, np.int32)), torch.from_numpy(np.concatenate(offsets)))
 
 
 def knows_a_word(bags: Bags, words: int) -> np.ndarray:

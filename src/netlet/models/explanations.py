@@ -100,7 +100,8 @@ def _spread(texts: pl.Series, lexicon: Lexicon, bags: Bags, weights: np.ndarray)
     """Share each n-gram's weight among the places where it stands, and then among the tokens there."""
     whole = joined(texts.to_list())
     grams = find_grams(whole, traced=True)
-    (lasts, covered, is_token), rows = grams.places.T, np.arange(len(texts))
+    lasts, covered, is_token = grams.places[:, 0], grams.places[:, 1], grams.places[:, 2]
+    rows = np.arange(len(texts))
     owners = np.repeat(rows, np.diff(grams.offsets))
     known = np.repeat(rows, np.diff(bags.offsets.numpy())) << 32 | lexicon.buckets[bags.indices.numpy()]
     distinct, places = np.unique(np.concatenate([known, owners << 32 | grams.buckets]), return_inverse=True)
@@ -109,7 +110,7 @@ def _spread(texts: pl.Series, lexicon: Lexicon, bags: Bags, weights: np.ndarray)
 
     ends = lasts[is_token == 1] + 1
     edges = np.searchsorted(owners[is_token == 1], np.arange(len(texts) + 1))
-    tokens: np.ndarray = np.searchsorted(ends, lasts, side="right")
+    tokens = np.searchsorted(ends, lasts, side="right")
     covered = np.minimum(covered, tokens - edges[owners] + 1)
     totals = np.zeros(len(ends))
     for back in range(3):

@@ -65,8 +65,11 @@ def variants(settings: Settings) -> list[Hyperparameters]:
 
 def plan(settings: Settings, rows: int) -> Plan:
     usual = EFFORTS[settings.effort][0]
-    folds = min(usual.folds, int(np.ceil(ENOUGH_HELD[settings.effort] / (usual.share * rows))))
-    return replace(usual, folds=folds, variants=len(variants(settings)))
+    return replace(usual, folds=needed_folds(usual, settings, rows), variants=len(variants(settings)))
+
+
+def needed_folds(usual: Plan, settings: Settings, rows: int) -> int:
+    return min(usual.folds, int(np.ceil(ENOUGH_HELD[settings.effort] / (usual.share * rows))))
 
 
 def train(

@@ -1,6 +1,7 @@
 """The recipe for a text column, alone or beside others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from netlet.training.linear import solve_linear
 
 OWN_TEXT_BYTES = 20  # a text this long is no stock phrase,
 MOST_COPIES = 0.01  # unless this share of the rows, and over ten, have it
+MUCH_TEXT = 1_000_000  # n-grams in all rows
 BASELINE_WEIGHTS = 20_000
 
 
@@ -68,9 +70,14 @@ class TextRecipe(TableRecipe):
         return False
 
     def plan(self, examples: Examples, outputs: int, classifies: bool) -> Plan:
+        rows = len(examples.inputs[0])
         if self.alone:
-            return text_network.plan(self.settings, len(examples.inputs[0]))
-        return super().plan(examples, outputs, classifies)
+            return text_network.plan(self.settings, rows)
+        # Every member learns and stores the texts anew, so much text leaves room for fewer.
+        usual = super().plan(examples, outputs, classifies)
+        if sum(len(each.indices) for each in examples.inputs if isinstance(each, Bags)) < MUCH_TEXT:
+            return usual
+        return replace(usual, folds=max(text_network.needed_folds(usual, self.settings, rows), 2), variants=1)
 
     def train(self, job: Job, report: Progress) -> Member:
         if self.alone:

@@ -18,12 +18,22 @@ table = pl.DataFrame(
     }
 ).fill_nan(None)
 price = 2 * table["size"].fill_null(50) + 30 * (table["town"] == "north").to_numpy() + random.normal(0, 9, 80)
+notes = pl.DataFrame(
+    {
+        "text": [
+            f"{town} 房子很{'贵' if x > 110 else '便宜'}, NO {x:.0f}"
+            for town, x in zip(table["town"], price, strict=True)
+        ]
+    }
+)
 models = {
+    "text": netlet.Classifier(random_state=0).fit(notes, price > 110),
     "network": netlet.Classifier(effort="quick", hidden=(4,), random_state=0).fit(table, price > 110),
     "linear": netlet.Regressor(model="linear", polynomial=2, sinusoids=1, random_state=0).fit(table, price),
 }
 for name, model in models.items():
     path = Path(__file__).with_name(f"format-{FORMAT}-{name}.netlet")
     model.save(path)
-    expected = {"rows": table[:6].to_dicts(), "predictions": model.predict_frame(table[:6])[0].to_dicts()}
+    rows = (notes if name == "text" else table)[:6]
+    expected = {"rows": rows.to_dicts(), "predictions": model.predict_frame(rows)[0].to_dicts()}
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
