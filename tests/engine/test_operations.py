@@ -5,8 +5,9 @@ import math
 import pytest
 import torch
 from parity import Net, assert_close, check, check_layer
-from torch import nn
+from torch import distributions, nn
 from torch.nn import functional
+from torch.nn.utils import parametrizations
 
 import netlet
 
@@ -35,6 +36,18 @@ def through_a_view(x):
     y[:, 0] = 3
     y.t()[2].neg_()
     y[y > 2.5] = 1.0
+    return y
+
+
+def adds_to_a_literal(x):
+    total = torch.tensor(0.0)
+    total += x.square().mean()
+    return x * total
+
+
+def adds_to_every_third(x):
+    y = x.clone()
+    y[:, ::3] += x[:, ::3].sin()
     return y
 
 
@@ -72,6 +85,16 @@ GROUPS = {
         *(lambda x: x.gather(1, (x > 0).long()[:, :3]), lambda x: x.index_select(1, torch.tensor([2, 2, 0]))),
         *(lambda x: functional.glu(x[:, 1:]), through_a_view, lambda x: x.flip(0) * torch.arange(7)),
     ],
+    "angles": [lambda x: (x / 4).tan(), torch.atan, lambda x: (x / 9).asin() + (x / 9).acos() * (x / 9).atanh()],
+    "in place": [adds_to_every_third, adds_to_a_literal],
+    "corners": [lambda x: x * x.diagonal(), lambda x: torch.cat([x, x[:, :0]], 1) + x[:, :0].sum(1, keepdim=True)],
+    "substitutes": [
+        *(parametrizations.weight_norm(nn.Linear(7, 3)), parametrizations.spectral_norm(nn.Linear(7, 3))),
+        *(lambda x: x * functional.one_hot(x.argmax(1), 7), lambda x: torch.cdist(x, x[:3])),
+        Net(lambda net, x: net.layer(x, x.tanh()), layer=nn.Bilinear(7, 7, 2)),
+        lambda x: functional.gaussian_nll_loss(x, x.flip(1), x.sigmoid(), full=True, eps=0.4, reduction="none"),
+        lambda x: distributions.Normal(x, x.sigmoid() + 1).log_prob(x.flip(1)),
+    ],
     "products": [
         *(lambda x: x @ x.t() @ x / 50, lambda x: (x[:, :, None] @ x[:, None, :]).tril(), lambda x: x @ x[0]),
         lambda x: torch.einsum("bij,bkj->bik", x[:, :6].reshape(-1, 2, 3), x[:, 1:].reshape(-1, 2, 3)),
@@ -106,6 +129,10 @@ PICTURE_LAYERS = {
         *(nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool2d((3, 2))),
     ],
     "norms": lambda: [nn.BatchNorm2d(4), nn.GroupNorm(2, 4), nn.LayerNorm([9, 8]), nn.PReLU(4)],
+    "resizing": lambda: [
+        *(nn.Upsample(scale_factor=(2, 3)), nn.Upsample((11, 5)), nn.Upsample(scale_factor=2, mode="bilinear")),
+        *(nn.ReplicationPad2d((1, 2, 0, 1)), nn.ReflectionPad2d(1), nn.AdaptiveAvgPool2d((4, 3))),
+    ],
 }
 
 
@@ -156,6 +183,13 @@ def test_shared_frozen_and_unused_weights_with_several_inputs():
     module = Net(forward, frozen=frozen, shared=nn.Linear(6, 6), unused=nn.Linear(2, 2))
     X = torch.randn(23, 3, dtype=torch.float64), torch.randint(256, (23, 6), dtype=torch.uint8), torch.rand(23, 6) > 0.5
     check(module, X, torch.randn(23, 6), optimizer=torch.optim.AdamW, batch_size=11)
+
+
+def test_gradients_with_respect_to_the_data():
+    def slope(net, x):
+        return torch.autograd.grad(net.layer(x).tanh().sum(), x, create_graph=True)[0]
+
+    check(Net(slope, layer=nn.Linear(3, 4)), torch.randn(6, 3, requires_grad=True), torch.randn(6, 3))
 
 
 def test_updates_never_see_each_other():
@@ -209,7 +243,9 @@ def test_largest_of_each_bag():
     check(nn.EmbeddingBag(20, 5, mode="max"), torch.randint(20, (9, 4)), torch.randn(9, 5))
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "sigmoid", "relu"])
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "atan", "sigmoid", "relu"]
+)
 def test_functions_over_their_whole_range(name):
     sizes = torch.cat([torch.logspace(-30, 9, 1500), torch.linspace(0, 90, 1500), torch.tensor([math.inf, math.nan])])
     x = torch.cat([sizes, -sizes])

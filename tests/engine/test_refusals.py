@@ -11,6 +11,7 @@ import pytest
 import torch
 from parity import Net, assert_same_state, check, plain_loop, sgd
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import netlet
 
@@ -53,6 +54,13 @@ def rebinds_data(net, x):
     return x
 
 
+def swallows_errors(net, x):
+    try:
+        return x * x.mean().item()
+    except Exception:
+        return x
+
+
 class Tally:
     calls = 0
 
@@ -71,6 +79,12 @@ REFUSED = [
     (lambda net, x: x if x.sum() > 0 else -x, "branch on data"),
     (lambda net, x: x * x.mean().item(), "item"),
     (lambda net, x: x * float(x.detach().numpy().max() < 99), "numpy"),
+    (lambda net, x: nn.functional.interpolate(x[None], scale_factor=1.4)[0], "whole sizes"),
+    (swallows_errors, "item"),
+    (lambda net, x: x * torch.tensor([net.layer.bias.detach().sum()]), "values in Python"),
+    (lambda net, x: x * torch.Tensor([net.layer.bias.detach().sum()]), "values in Python"),
+    (lambda net, x: x * net.optimizer.param_groups[0]["lr"], "progress of an optimizer"),
+    (lambda net, x: checkpoint(torch.tanh, x, use_reentrant=True), "backward pass"),
     (lambda net, x: PeeksBackward.apply(x), "tolist"),
     (lambda net, x: x * x[x > -99].mean(), "mask|different"),
     (lambda net, x: x * (random.random() < 0.99), "Python's random"),
@@ -95,7 +109,8 @@ def fresh(step):
         lambda net, x: step(net, net.norm(net.layer(x))), layer=nn.Linear(3, 2), norm=nn.BatchNorm1d(2), **parts
     )
     module.register_buffer("average", torch.zeros(()))
-    return module, sgd(module.parameters()), torch.randn(12, 3), torch.randn(12, 2)
+    module.optimizer = sgd(module.parameters())
+    return module, module.optimizer, torch.randn(12, 3), torch.randn(12, 2)
 
 
 @pytest.mark.parametrize(("step", "reason"), REFUSED)
@@ -113,6 +128,25 @@ def test_runs_in_pytorch_with_one_warning(step, reason, monkeypatch):
     assert len(caught) == 1 and history.reason in str(caught[0].message) and caught[0].filename == __file__
     assert history.engine == "torch" and (history.losses, random.random()) == expected
     assert_same_state(module, optimizer, reference, reference_optimizer)
+
+
+@pytest.mark.parametrize("reason", ["keeps state", "itself trained", "TorchScript"])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_what_lies_outside_the_forward_pass_is_noticed(reason):
+    module, X, seen = nn.Linear(2, 2), nn.Parameter(torch.randn(8, 2)), []
+    optimizer = sgd([*module.parameters(), X] if reason == "itself trained" else module.parameters())
+    module.weight.register_hook(seen.append)
+    module = torch.jit.script(module) if reason == "TorchScript" else module
+    with pytest.raises(netlet.NotCompilable, match=reason):
+        netlet.fit(module, X, torch.ones(8, 2), loss=nn.MSELoss(), optimizer=optimizer, engine="native")
+    assert not seen
+
+
+def test_a_distribution_still_checks_its_arguments():
+    module = Net(lambda net, x: torch.distributions.Normal(net.mean, x).log_prob(x), mean=torch.zeros(1))
+    X, optimizer = torch.tensor([1.0] * 9 + [-1.0] + [1.0] * 2), sgd(module.parameters())
+    with pytest.raises(ValueError, match="Expected parameter scale"):
+        netlet.fit(module, X, X, loss=nn.MSELoss(), optimizer=optimizer, batch_size=4, shuffle=False, engine="native")
 
 
 def hooked(parameters):

@@ -1,6 +1,7 @@
 """`netlet.fit` against the plain loop: optimizers, schedules, forms of data, validation and callbacks."""
 
 import copy
+import types
 
 import numpy as np
 import pytest
@@ -217,6 +218,44 @@ def test_prediction_matches_and_keeps_the_mode():
     assert module.training and module[2].training
     for output in outputs:
         assert_close(output, module.eval()(X).detach(), 1e-5, "outputs")
+
+
+def test_prediction_of_several_outputs():
+    X = torch.randn(2049, 1)
+    first, named = netlet.predict(Net(lambda _, x: (x.squeeze(), {"double": x * 2})), X)
+    assert first.equal(X[:, 0]) and named["double"].equal(X * 2)
+
+
+def test_validation_where_rows_depend_on_each_other(job, monkeypatch):
+    monkeypatch.setattr("netlet.training.prediction.reason_to_stay", lambda *_, **__: None)  # as for a long job
+    layers, X, y = job
+    module, held = Net(lambda net, x: net.layers(x - x.mean(0)), layers=layers), torch.randn(5000, 3).sort(0).values
+    history = fit(module, X, y, validation=(held, held[:, :2]))
+    assert history.validation_losses == pytest.approx([LOSS(module(held), held[:, :2]).item()])
+
+
+def test_rows_outside_a_subset_may_lack_labels(job):
+    labelled = data.Subset(data.TensorDataset(job[1], torch.tensor([1] * 10 + [-1] * 10)), range(10))
+    assert fit(job[0], labelled, loss=nn.CrossEntropyLoss()).engine == "native"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: setattr(net.settings, "scale", net.settings.scale / 2),
+        lambda net: setattr(net.prior, "scale", net.prior.scale * 2),
+        lambda net: setattr(net.square, "data", net.square.data.t()),
+    ],
+)
+def test_quiet_changes_by_a_callback_are_seen(job, change):
+    def losses(engine):
+        settings, prior = types.ModuleType("settings"), torch.distributions.Normal(0.0, 1.0)
+        settings.scale = 1.0
+        parts = {"settings": settings, "prior": prior, "square": torch.tensor([[0.1, 0.5], [0.0, 0.2]])}
+        module = Net(lambda net, x: x[:, :2] @ net.square * net.settings.scale * net.prior.scale, **parts)
+        return fit(module, *job[1:], epochs=2, engine=engine, callback=lambda _: change(module)).losses
+
+    assert_close(losses("native"), losses("torch"), 1e-5, "losses")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ _OPERATIONS = {
     **dict.fromkeys(["constant", "total", "bits"], 0),
     **dict.fromkeys(["divide", "sqrt"], 6),
     **dict.fromkeys(["exp", "expm1"], 15),
-    **dict.fromkeys(["log", "log1p", "tanh", "erf", "sin", "cos"], 26),
+    **dict.fromkeys(["log", "log1p", "tanh", "erf", "sin", "cos", "atan"], 26),
 }
 
 

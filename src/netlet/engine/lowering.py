@@ -104,6 +104,8 @@ class Lowering:
 
     def run(self, operations: Sequence[Operation]) -> None:
         for operation in operations:
+            if all(window and 0 in (window.shape or ()) for window in operation.results):
+                continue
             try:
                 results = self._lower(operation)
             except NotCompilable:
@@ -184,7 +186,7 @@ class LoweredTrace:
         self._changed = {
             number: self._lowering.storages[number]
             for number, leaf in self._leaves.items()
-            if self._lowering.storages[number] is not leaf
+            if self._lowering.storages[number] is not leaf and number not in trace.literals
         }
 
     @property

@@ -37,6 +37,10 @@ def _sine_bend(square: float) -> float:
     return (math.sin(math.sqrt(square)) / math.sqrt(square) - 1) / square
 
 
+def _atan_slope(square: float) -> float:
+    return math.atan(math.sqrt(square)) / math.sqrt(square)
+
+
 def _erf_decay(shifted: float) -> float:
     return math.log(math.erfc(shifted + 2)) / (shifted + 2)
 
@@ -71,6 +75,13 @@ def _erf(x: Expression) -> Expression:
     return where(x < 0, below, -below)
 
 
+def _atan(x: Expression) -> Expression:
+    steep = abs(x) > 1
+    ratio = where(steep, 1 / x, x)
+    angle = _polynomial(ratio * ratio, _coefficients(_atan_slope, 0, 1, 8)) * ratio
+    return where(steep, where(x < 0, -math.pi / 2, math.pi / 2) - angle, angle)
+
+
 def _log(x: Expression) -> Expression:
     root_half = int(np.float32(math.sqrt(0.5)).view(np.int32))
     distance = x.bits("int32") - root_half
@@ -102,6 +113,7 @@ _FUNCTIONS: dict[str, Callable[[Expression], Expression]] = {
     "expm1": lambda x: where(x > 80, _exp(x), _bounded_expm1(x, 81)),
     "tanh": _tanh,
     "erf": _erf,
+    "atan": _atan,
     "log": _log,
     "log1p": _log1p,
     "sin": lambda x: _wave(x, 0),

@@ -29,6 +29,11 @@ def _column_memory(columns: Sequence[Column]) -> dict[str, Memory]:
     return memory
 
 
+def _is_trained(column: Column, parameters: Sequence[Tensor]) -> bool:
+    parts = column.parts() if isinstance(column, Bags) else [column]
+    return any(part.grad_fn or any(part is parameter for parameter in parameters) for part in parts)
+
+
 class NativeTraining:
     """Trains in place, on PyTorch's own tensors. It traces again whenever the module or the loss has been changed."""
 
@@ -56,6 +61,8 @@ class NativeTraining:
         """The trace of one step on a batch of this many rows."""
         parameters = trained_parameters(self.optimizer)
         if not self._state or self._state.changed() or list(map(id, parameters)) != list(map(id, self._parameters)):
+            if any(_is_trained(column, parameters) for column in self.columns):
+                raise NotCompilable("the data is itself trained, or computed from weights; detach it if it is not")
             self._state = PythonState({"the module": self.module, "the loss": self.loss, "a weight": tuple(parameters)})
             self._parameters, self._traces, self._steps = parameters, {}, {}
         if len(rows) not in self._traces:

@@ -202,6 +202,7 @@ class Updates:
         """Leave the optimizer as that many calls of its own `step` would have."""
         if not steps:
             return
+        self.optimizer._opt_called = True  # type: ignore[attr-defined]  # or a scheduler warns that it steps too early
         for (number, name), tensor in self._states.items():
             self.optimizer.state[self.each[number][0]][name] = tensor
         if not isinstance(self.optimizer, optim.SGD):

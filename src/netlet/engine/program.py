@@ -163,6 +163,8 @@ class Program:
         combine: str = "sum",
     ) -> Array:
         """At each place of `shape`, combine `term(place, inner_place)` over all of `inner`."""
+        if 0 in inner and combine == "sum":
+            return filled(shape, 0)
         if math.prod(inner) <= _UNROLLED_TERMS:
             turns = [[ZERO + turn for turn in turns] for turns in itertools.product(*map(range, inner))]
             return self.compute(shape, lambda place: reduce(COMBINE[combine], (term(place, turn) for turn in turns)))
@@ -177,8 +179,9 @@ class Program:
         return Array.of(buffer)
 
     def write(self, shape: Sequence[int], stores: Callable[[Place], Sequence[Store]], *, ordered: bool = False) -> None:
-        axes, place = loops(shape)
-        self.kernels.append(Kernel(axes, tuple(stores(place)), ordered=ordered))
+        if 0 not in shape:
+            axes, place = loops(shape)
+            self.kernels.append(Kernel(axes, tuple(stores(place)), ordered=ordered))
 
     def put(
         self,

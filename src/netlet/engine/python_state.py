@@ -26,6 +26,8 @@ from netlet.errors import NotCompilable
 _SIMPLE = (bool, int, float, complex, str, bytes, type(None))
 _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "netlet", "pandas", "polars", "scipy", "sklearn"}
 _DRAWING = {"random", "numpy", "pandas", "scipy", "sklearn"}
+_HOLDERS = (torch.nn.Module, torch.distributions.Distribution, types.SimpleNamespace, Namespace)  # though a library's
+_PROGRESS = {"param_groups", "last_epoch", "get_last_lr"}  # these move between steps, where no Python runs
 _ABSENT = object()
 
 
@@ -118,6 +120,9 @@ class PythonState:
                 raise NotCompilable("the module has lazy parameters; call it once before training")
             if thing.layout == torch.strided:
                 self._watch_tensor(name, thing)
+                yield from ((name, part) for part in (thing._backward_hooks, vars(thing)))
+        elif isinstance(thing, torch.jit.ScriptModule):
+            raise NotCompilable("the step can reach a TorchScript module, whose state cannot be watched")
         elif isinstance(thing, dict | list | set | deque):
             if thing:
                 read = thing.values if isinstance(thing, dict) else thing.__iter__
@@ -149,10 +154,13 @@ class PythonState:
                 yield thing.__name__, vars(thing).get("__call__")
         elif not isinstance(thing, types.ModuleType):
             yield from self._visit_instance(thing)
+        elif not _is_library(thing.__name__):  # a file of settings
+            plain = [key for key, x in vars(thing).items() if isinstance(x, _SIMPLE) and not key.startswith("__")]
+            yield from self._visit_attributes(thing, plain)
 
     def _visit_instance(self, thing: Any) -> Iterator[tuple[str, Any]]:
         kind = type(thing)
-        if isinstance(thing, torch.nn.Module | types.SimpleNamespace | Namespace) or not _is_library(kind.__module__):
+        if isinstance(thing, _HOLDERS) or not _is_library(kind.__module__):
             yield kind.__name__, kind
             yield f"an attribute of {kind.__name__}", getattr(thing, "__dict__", None)
             yield from self._visit_attributes(thing, getattr(kind, "__slots__", ()))
@@ -172,6 +180,8 @@ class PythonState:
                 )
         if _is_library(function.__module__):
             return
+        if not _PROGRESS.isdisjoint(function.__code__.co_names):
+            raise NotCompilable(f"the step can read the progress of an optimizer or scheduler (in {function.__name__})")
         yield function.__name__, (function.__defaults__, function.__kwdefaults__, vars(function))
         scope = function.__globals__
         self.may_draw |= any(name.partition(".")[0] in _DRAWING for name in function.__code__.co_names)
@@ -187,8 +197,9 @@ class PythonState:
         def undo(data: torch.Tensor, requires_grad: bool) -> None:
             tensor.data, tensor.requires_grad = data, requires_grad
 
-        def read() -> tuple[int, bool, int]:
-            return tensor.data_ptr(), tensor.requires_grad, len(tensor._backward_hooks or ())
+        def read() -> tuple[int, ...]:
+            hooks = len(tensor._backward_hooks or ())
+            return tensor.data_ptr(), tensor.requires_grad, hooks, *tensor.shape, *tensor.stride()
 
         self._watch(name, read, undo, tensor.detach(), tensor.requires_grad)
 

@@ -3,6 +3,7 @@
 Tensors are recorded as strided windows on their storage, so views need no record of their own.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,11 +15,15 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from netlet.engine.substitutes import SUBSTITUTES
 from netlet.errors import NotCompilable
 
 # A float given to these is read at run time, so a new dropout rate or loss weight needs no new code.
 _SCALED_BY_ARGUMENT = {"mul", "div", "add", "sub", "rsub", "bernoulli"}
 _READS_VALUES = {"tolist", "numpy", "__array__", "__dlpack__", "__repr__", "__format__", "data_ptr", "apply_"}
+_READS_VALUES |= {"__float__", "__int__", "__index__"}  # in `torch.Tensor([x])`, the dispatcher sees none of these
+_CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor", "new"}
+_LINEAR_MAPS = ("upsample_", "_upsample_nearest", "replication_pad", "_adaptive_avg_pool")
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 
 
@@ -52,8 +57,27 @@ class Operation:
 
     def decomposition(self) -> Callable[..., Any] | None:
         """PyTorch's own definition of this operation in simpler ones."""
+        if self.name.startswith(_LINEAR_MAPS) and self.name.endswith("_backward"):
+            forward = decomposition_table.get(getattr(torch.ops.aten, self.name.removesuffix("_backward")).default)
+            return forward and functools.partial(_transposed, forward)
         packet = getattr(torch.ops.aten, self.name, None) if self.in_place else None
         return decomposition_table.get(getattr(packet, self.operator._overloadname, self.operator))
+
+
+def _transposed(forward: Callable[..., Tensor], gradient: Tensor, *arguments: Any) -> Tensor | None:
+    """The backward pass of a linear map, which autograd derives from the map's own decomposition."""
+    first, *rest = arguments
+    if isinstance(first, Tensor):  # the input itself; upsampling gives the output's size and then the input's
+        shape, options = first.shape, rest or [gradient.shape[-2:]]
+    else:
+        shape, options = rest[0], [first, *rest[1:]]
+    with torch.enable_grad():
+        x = torch.zeros(shape, requires_grad=True)
+        return gradients((forward(x, *options) * gradient).sum(), [x])[0]
+
+
+def _holds_tensor(thing: Any) -> bool:
+    return isinstance(thing, list | tuple) and any(isinstance(item, Tensor) or _holds_tensor(item) for item in thing)
 
 
 def map_nested(function: Callable[[Any], Any], thing: Any) -> Any:
@@ -147,11 +171,23 @@ class Steering(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.sparse: dict[int, bool] = {}  # by the id of each embedding table: whether its gradient is sparse
+        self.refusal: NotCompilable | None = None  # kept, because the step's own `except` may swallow it
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, getattr(function, "__name__", "")
-        if name in _READS_VALUES:
+        try:
+            return self._steer(function, args, kwargs or {})
+        except NotCompilable as refusal:
+            self.refusal = refusal
+            raise
+
+    def _steer(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = getattr(function, "__name__", "")
+        if name in _READS_VALUES or (name in _CONSTRUCTORS and any(map(_holds_tensor, [*args, *kwargs.values()]))):
             raise NotCompilable(f"the step reads a tensor's values in Python ({name})")
+        if function in SUBSTITUTES and (result := SUBSTITUTES[function](*args, **kwargs)) is not None:
+            return result
+        if function is functional.normalize and kwargs["out"] is not None:  # as in spectral normalisation
+            return kwargs["out"].copy_(function(*args, **dict(kwargs, out=None)))
         if function in (functional.embedding, functional.embedding_bag):
             self.sparse[id(args[1])] = self.sparse.get(id(args[1]), True) and kwargs["sparse"]
             kwargs = {**kwargs, "sparse": False}
@@ -166,6 +202,9 @@ class Steering(TorchFunctionMode):
 
 def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> tuple[Tensor | None, ...]:
     """`torch.autograd.grad`, but with `Steering` still on for backward functions that are written in Python."""
-    return torch.autograd.Variable._execution_engine.run_backward(
-        (loss,), (torch.ones_like(loss),), False, False, tuple(parameters), True, accumulate_grad=False
-    )
+    try:
+        return torch.autograd.Variable._execution_engine.run_backward(
+            (loss,), (torch.ones_like(loss),), False, False, tuple(parameters), True, accumulate_grad=False
+        )
+    except RuntimeError as error:  # some steps, such as reentrant checkpoints, work only under `backward`
+        raise NotCompilable(f"the backward pass cannot be traced ({error})") from error

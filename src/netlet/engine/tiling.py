@@ -33,7 +33,7 @@ class Schedule:
 def schedule(kernel: Kernel, strides: Strides, target: Target) -> Schedule:
     apart = [axis for axis in kernel.axes if _writes_apart(kernel, axis)]
     cycles = costs.arithmetic(kernel, kernel.lane, target.lanes) + costs.traffic(kernel)
-    spacious = tuple(_has_room(store.target, kernel.lane) for store in kernel.stores)
+    spacious = tuple(_has_room(store.target, kernel.lane, strides, target.lanes) for store in kernel.stores)
     kernel = _joined(_flattened(kernel, strides))
     if kernel.across and kernel.lane:
         tile = {kernel.across: target.lanes, kernel.lane: 1}
@@ -50,9 +50,14 @@ def _writes_apart(kernel: Kernel, axis: Axis) -> bool:
     return all(any(index.plain() is axis for index in store.target.place) for store in kernel.stores)
 
 
-def _has_room(target: Element, lane: Axis | None) -> bool:
-    sizes = zip(target.place, target.buffer.shape, strict=True)
-    return not target.buffer.slot and any(lane and i.plain() is lane and size == lane.extent for i, size in sizes)
+def _has_room(target: Element, lane: Axis | None, strides: Strides, lanes: int) -> bool:
+    """Whether `lane` runs along a whole line of the workspace, with padding after it up to a whole vector."""
+    if not lane or target.buffer.slot or ravel(target.place, strides[target.buffer]).slope(lane) != 1:
+        return False
+    return all(
+        size == lane.extent if index.plain() is lane else size == 1 or stride >= -(-lane.extent // lanes) * lanes
+        for index, size, stride in zip(target.place, target.buffer.shape, strides[target.buffer], strict=True)
+    )
 
 
 def _units(kernel: Kernel, axis: Axis, target: Target) -> int:

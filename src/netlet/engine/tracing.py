@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -29,15 +29,16 @@ class Trace:
     watched: list[Window]
     sparse: list[bool]  # for each watched tensor: whether PyTorch would give it a sparse gradient
     scalars: list[float]
+    literals: list[int] = field(default_factory=list)  # leaves that each step makes anew, as with `torch.tensor(0.)`
 
     def signature(self) -> str:
         """Everything that the generated code depends on."""
         steps = [(str(step.operator), step.arguments, step.options, step.results) for step in self.operations]
-        return repr((steps, self.columns, self.results, self.leaf_windows, self.watched, self.sparse))
+        return repr((steps, self.columns, self.results, self.leaf_windows, self.watched, self.sparse, self.literals))
 
     def repeats(self, other: "Trace") -> bool:
         return (self.signature(), self.scalars) == (other.signature(), other.scalars) and all(
-            mine.data_ptr() == theirs.data_ptr() or torch.equal(mine, theirs)
+            mine.data_ptr() == theirs.data_ptr() or torch.allclose(mine, theirs, 0, 0, equal_nan=True)
             for mine, theirs in zip(self.leaves.values(), other.leaves.values(), strict=True)
         )
 
@@ -74,8 +75,13 @@ def trace(
 ) -> Trace:
     """Record `step` on the given rows, and then on the same rows shifted, to see that it does the same again."""
     first = _trace_once(step, columns, rows, state, watched)
-    if not first.repeats(_trace_once(step, columns, (rows + 1) % len(columns[0]), state, watched)):
+    try:
+        second = _trace_once(step, columns, (rows + 1) % len(columns[0]), state, watched)
+    except (IndexError, RuntimeError):  # a bad label in a row that may never be trained on
+        second = _trace_once(step, columns, rows, state, watched)
+    if not first.repeats(second):
         raise NotCompilable("the step does something different each time it is called")
+    first.literals = [n for n, leaf in first.leaves.items() if leaf.data_ptr() != second.leaves[n].data_ptr()]
     return first
 
 
@@ -89,7 +95,7 @@ def _trace_once(
     if torch.is_autocast_enabled("cpu"):
         raise NotCompilable("autocast is on")
     recorder, steering = Recorder(lift_scalars=True), Steering()
-    batch = [x[rows] if isinstance(x, Bags) else x.detach()[rows].contiguous() for x in columns]
+    batch = [x[rows] if isinstance(x, Bags) else x[rows].contiguous() for x in columns]
     windows = [_register(recorder, column) for column in batch]
     parameters = [recorder.window(tensor) for tensor in watched]
     with GLOBAL_RANDOMNESS, torch.random.fork_rng(devices=[]):
@@ -97,6 +103,8 @@ def _trace_once(
         try:
             with steering, recorder:
                 results = step(*batch)
+            if steering.refusal:
+                raise steering.refusal
             if source := generators.changed():
                 raise NotCompilable(f"the step draws {source}")
             if name := state.changed():

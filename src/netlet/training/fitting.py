@@ -19,6 +19,7 @@ from netlet.training.trainer import Trainer
 
 _ROWS_AT_ONCE = 1 << 17  # of the order, when no one waits for the end of an epoch
 _STEPS_AT_ONCE = 1 << 13
+_ROWS_COMPARED = 100  # unlike the predictor's batch, so that outputs which depend on other rows differ
 
 
 @dataclass
@@ -150,11 +151,19 @@ class _Validation:
             [x[rows].to(trainer.device) for x in group] for group in (self.source.inputs, self.source.targets)
         )
         self.predictor = Predictor(module, planned_calls=epochs)
+        self.rowwise: bool | None = None  # whether each row's output depends on it alone, as the predictor assumes
+
+    def _agrees(self, outputs: Tensor) -> bool:
+        expected = self.module(*(x[:_ROWS_COMPARED] for x in self.inputs))
+        found, margin = outputs[:_ROWS_COMPARED], 1e-4 * float(expected.abs().max())
+        return found.shape == expected.shape and torch.allclose(found, expected, 0, margin)
 
     def _loss(self) -> float:
-        if self.source.loader is None and self.trainer.engine == "native":
+        if self.source.loader is None and self.trainer.engine == "native" and self.rowwise is not False:
             outputs = self.predictor.natively(self.inputs)
-            if outputs is not None:
+            if outputs is not None and self.rowwise is None:
+                self.rowwise = self._agrees(outputs)
+            if outputs is not None and self.rowwise:
                 return float(self.loss(outputs, *self.targets))
         batches = self.source.batches(self.trainer.device) if self.source.loader else [(self.inputs, self.targets)]
         scores = [(float(self.loss(self.module(*x), *y)), len(x[0])) for x, y in batches]

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from netlet.engine.bags import Bags, Column
 from netlet.engine.native import NativeForward
@@ -80,8 +82,9 @@ class Predictor:
         size = min(max(_EAGER_BATCH_NUMBERS * rows // max(numbers, 1), 16), 1024)
         if rows <= size:
             return self.module(*(x.to(device) for x in columns))
-        batches = ([x[start : start + size].to(device) for x in columns] for start in range(0, rows, size))
-        return torch.cat([self.module(*batch) for batch in batches])
+        cuts = pairwise([*range(0, rows - 1, size), rows])  # never one row alone, which `squeeze()` would flatten
+        outputs = [self.module(*(x[start:stop].to(device) for x in columns)) for start, stop in cuts]
+        return tree_map(lambda *parts: None if parts[0] is None else torch.cat(parts), *outputs)
 
 
 def predict(module: nn.Module, inputs: Any, *, engine: str = "auto", threads: int | None = None) -> Tensor:

@@ -9,12 +9,12 @@ from typing import Any
 
 from netlet.engine.expressions import FLOATS, Constant, Expression, Operand, apply, is_nan, maximum, minimum, where
 from netlet.engine.indexing import Place
-from netlet.engine.program import Array
+from netlet.engine.program import Array, filled
 from netlet.engine.rules.registry import RULES, Call, rule
 from netlet.errors import NotCompilable
 
-exp, expm1, log, log1p, sqrt, tanh, erf, floor = (
-    functools.partial(apply, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "tanh", "erf", "floor")
+exp, expm1, log, log1p, sqrt, atan, floor = (
+    functools.partial(apply, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "atan", "floor")
 )
 
 
@@ -95,7 +95,7 @@ def _rounding(name: str) -> Callable[[Expression], Expression]:
 # the activations are here because one exponential, shared, is faster than their textbook forms.
 _SAME_TYPE: dict[str, Callable[..., Expression]] = {
     **{name: functools.partial(apply, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "tanh", "erf")},
-    **{name: functools.partial(apply, name) for name in ("sin", "cos")},
+    **{name: functools.partial(apply, name) for name in ("sin", "cos", "atan")},
     **{name: _rounding(name) for name in ("floor", "ceil", "round", "trunc")},
     "add": lambda x, y, alpha=1: x | y if getattr(x, "dtype", "") == "bool" else x + y * alpha,
     "sub": lambda x, y, alpha=1: x - y * alpha,
@@ -115,6 +115,10 @@ _SAME_TYPE: dict[str, Callable[..., Expression]] = {
     "exp2": lambda x: exp(x * math.log(2)),
     "sinh": lambda x: (expm1(x) - expm1(-x)) * 0.5,
     "cosh": lambda x: (exp(x) + exp(-x)) * 0.5,
+    "tan": lambda x: apply("sin", x) / apply("cos", x),
+    "asin": lambda x: atan(x / sqrt((1 - x) * (1 + x))),
+    "acos": lambda x: atan(sqrt((1 - x) / (1 + x))) * 2,
+    "atanh": lambda x: (log1p(x) - log1p(-x)) * 0.5,
     "sign": lambda x: (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype),
     "sgn": lambda x: (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype),
     "maximum": maximum,
@@ -189,6 +193,12 @@ def _where(call: Call, condition: Array, *choices: Any) -> Array:
 @rule("masked_fill")
 def _masked_fill(call: Call, x: Array, mask: Array, value: Any) -> Array:
     return _where(call, mask, value, x)
+
+
+@rule("_is_all_true")
+def _all_true(call: Call, condition: Array) -> Array:
+    call.program.require(condition.shape, condition.at)
+    return filled((), True, "bool")
 
 
 @rule("binary_cross_entropy")

@@ -38,7 +38,7 @@ def _iota(call: Call, length: int, start: int, step: int, **_: Any) -> Array:
     return _arange(call, start, length, step)
 
 
-@rule("copy")
+@rule("copy", "copy_to")
 def _copy(call: Call, _: Any, source: Array, non_blocking: bool = False) -> Array:
     return Array(call.shape, call.dtype, lambda place: source.broadcast(place).cast(call.dtype))
 

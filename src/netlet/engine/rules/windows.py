@@ -1,4 +1,4 @@
-"""Max and average pooling over the last two dimensions. PyTorch pools one dimension as two."""
+"""Upsampling, and pooling over the last two dimensions. PyTorch pools one dimension as two."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -86,9 +86,9 @@ def _pool(call: Call, x: Array, output: Shape, *spacing: Sequence[int]) -> _Pool
 
 
 def _even_window(x: Array, output: Shape) -> list[int]:
-    if any(size % parts for size, parts in zip(x.shape[-2:], output[-2:], strict=True)):
-        raise NotCompilable("adaptive pooling is covered only where the output's size divides the input's")
-    return [size // parts for size, parts in zip(x.shape[-2:], output[-2:], strict=True)]
+    if not (counts := _repeats(output, x.shape)):
+        raise NotCompilable("adaptive max pooling is covered only where the output's size divides the input's")
+    return counts[-2:]
 
 
 @rule("max_pool2d_with_indices")
@@ -142,10 +142,49 @@ def _adaptive_max_pool_backward(call: Call, gradient: Array, x: Array, chosen: A
 
 
 @rule("_adaptive_avg_pool2d")
-def _adaptive_average_pool(call: Call, x: Array, _: Any) -> Array:
-    return _average_pool(call, x, _even_window(x, call.shape))
+def _adaptive_average_pool(call: Call, x: Array, _: Any) -> Any:
+    return _average_pool(call, x, _even_window(x, call.shape)) if _repeats(call.shape, x.shape) else call.decompose()
 
 
 @rule("_adaptive_avg_pool2d_backward")
-def _adaptive_average_pool_backward(call: Call, gradient: Array, x: Array) -> Array:
+def _adaptive_average_pool_backward(call: Call, gradient: Array, x: Array) -> Any:
+    if not _repeats(gradient.shape, x.shape):
+        return call.decompose()
     return _average_pool_backward(call, gradient, x, _even_window(x, gradient.shape), (), [0], False, True, None)
+
+
+@rule("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d")
+@rule("_upsample_nearest_exact1d", "_upsample_nearest_exact2d", "_upsample_nearest_exact3d")
+def _interpolate(call: Call, x: Array, _: Any, *options: Any) -> Any:
+    _check_scales(call, x, options)
+    return call.decompose()
+
+
+def _check_scales(call: Call, x: Array, options: Sequence[Any]) -> None:
+    """Where the output's size was rounded, PyTorch's kernels and its decompositions pick different elements."""
+    scales = [option for option in options if isinstance(option, float)]
+    if any(size * scale != new for scale, size, new in zip(scales, x.shape[2:], call.shape[2:], strict=False)):
+        raise NotCompilable("a scale_factor is covered only where it gives whole sizes; give the size instead")
+
+
+def _repeats(small: Shape, large: Shape) -> list[int] | None:
+    """How many times each small size goes into the large one, if all go evenly."""
+    pairs = [divmod(many, few) for few, many in zip(small, large, strict=True)]
+    return None if any(rest for _, rest in pairs) else [count for count, _ in pairs]
+
+
+@rule("upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d")
+def _upsample(call: Call, x: Array, _: Any, *scales: float | None) -> Any:
+    _check_scales(call, x, scales)
+    if not (counts := _repeats(x.shape, call.shape)):
+        return call.decompose()
+    return call.compute(lambda at: x.at([index // count for index, count in zip(at, counts, strict=True)]))
+
+
+@rule("upsample_nearest1d_backward", "upsample_nearest2d_backward", "upsample_nearest3d_backward")
+def _upsample_backward(call: Call, gradient: Array, *_: Any) -> Any:
+    if not (counts := _repeats(call.shape, gradient.shape)):
+        return call.decompose()
+    return call.program.reduce(
+        call.shape, counts, lambda at, turn: gradient.at([i * n + t for i, n, t in zip(at, counts, turn, strict=True)])
+    )

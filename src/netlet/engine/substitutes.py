@@ -1,0 +1,64 @@
+"""Functions that PyTorch fuses, or that peek at values, in covered operations. Autograd then derives their gradients.
+
+Each takes the arguments of the function that it stands in for, and returns None to leave the call to that function.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from netlet.errors import NotCompilable
+
+_CDIST_BY_PRODUCTS = 25  # with more rows, PyTorch itself takes Euclidean distances from a matrix product
+
+
+def _checked(condition: Tensor) -> bool:
+    """A check of values, as `torch.distributions` makes. The compiled step repeats it, and faults if it fails."""
+    if not torch._is_all_true(condition).tolist():
+        raise NotCompilable("the step's own check of its values fails")
+    return True
+
+
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor | None:
+    if num_classes < 1 or tensor.dtype != torch.int64:
+        return None
+    return tensor.new_zeros(*tensor.shape, num_classes).scatter(-1, tensor.unsqueeze(-1), 1)
+
+
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    return v * (g / torch.norm_except_dim(v, 2, dim))
+
+
+def _bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product = (torch.einsum("...i,oij->...oj", input1, weight) * input2.unsqueeze(-2)).sum(-1)
+    return product if bias is None else product + bias
+
+
+def _distances(x1: Tensor, x2: Tensor, p: float = 2, **_: Any) -> Tensor | None:
+    if p == 2 and max(x1.shape[-2], x2.shape[-2]) > _CDIST_BY_PRODUCTS:
+        return None
+    return torch.linalg.vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+
+
+def _gaussian_loss(mean: Tensor, target: Tensor, var: Any, *, full: bool, eps: float, reduction: str) -> Tensor | None:
+    if not isinstance(var, Tensor) or var.shape != mean.shape or reduction not in ("none", "mean", "sum"):
+        return None
+    _checked(~(var < 0))
+    var = var.clone()
+    var.detach().clamp_(min=eps)  # unseen by autograd, as in PyTorch
+    losses = (var.log() + (mean - target) ** 2 / var + full * math.log(math.tau)) / 2
+    return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+    torch._is_all_true: _checked,
+    functional.one_hot: _one_hot,
+    torch._weight_norm: _weight_norm,
+    functional.bilinear: _bilinear,
+    torch.cdist: _distances,
+    functional.gaussian_nll_loss: _gaussian_loss,
+}
