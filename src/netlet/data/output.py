@@ -16,6 +16,7 @@ from netlet.errors import NetletError
 from netlet.system import replacing
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
+_ROW_GROUP = 50_000
 _UNWRITTEN_SUFFIXES = {".xls", ".xlsb", ".xlsm", ".ods", ".zip", ".bz2", ".xz", ".json", ".jsonl", ".netlet", ".html"}
 _PLAIN_NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]*[1-9])$"
 _NUMERAL = r"^\W*\d[\d\WeE]*$"
@@ -85,12 +86,13 @@ def _write_parquet(chunks: Iterator[pl.DataFrame], path: Path) -> None:
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
-            yield from chain([first], chunks)
+            for chunk in chain([first], chunks):  # in short slices, since each thread holds some
+                yield from chunk.iter_slices(_ROW_GROUP // 2)
         except Exception as error:  # Polars would wrap it in one of its own
             failures.append(error)
 
     try:
-        register_io_source(source, schema=first.schema).sink_parquet(path, row_group_size=100_000)
+        register_io_source(source, schema=first.schema).sink_parquet(path, row_group_size=_ROW_GROUP)
     except pl.exceptions.ComputeError as error:
         if code := re.search(r"os error (\d+)", str(error)):  # such as a full disk
             raise OSError(int(code[1]), os.strerror(int(code[1]))) from error

@@ -67,8 +67,8 @@ class StoredTable:
     def get_column(self, name: str) -> pl.Series:
         if self._rows is None:
             return pl.concat([self._read(piece, name) for piece in self._pieces])
-        pieces = [piece for piece in self._pieces if piece.first <= self._rows.max(initial=0)]
-        cells = pl.concat([self._read(piece, name) for piece in pieces]).gather(self._rows)
+        last = self._rows.max(initial=0)
+        cells = pl.concat([self._read(piece, name) for piece in self._pieces if piece.first <= last]).gather(self._rows)
         # Gathered texts would keep the whole column alive.
         return (
             pl.Series(name, cells.to_list(), pl.String)

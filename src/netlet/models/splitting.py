@@ -31,9 +31,7 @@ class Split:
 
 def split_rows(X: Any, workshop: Workshop, plan: Plan) -> Split:
     rows, recipe, random = workshop.rows, workshop.recipe, np.random.default_rng(workshop.seed)
-    _, distinct, copies = np.unique(recipe.fingerprints(X, workshop.examples), return_index=True, return_inverse=True)
-    # Numbered by first appearance, so that the folds do not depend on how the cells were spelled or typed.
-    distinct, copies = np.sort(distinct), np.argsort(np.argsort(distinct))[copies]
+    distinct, copies = _copies(recipe.fingerprints(X, workshop.examples))
     repeats = len(rows) - len(distinct)
     # Were all of a shop's sales held out together because their inputs agree, no model could learn that shop.
     together = repeats > 0 and not (
@@ -45,7 +43,7 @@ def split_rows(X: Any, workshop: Workshop, plan: Plan) -> Split:
         distinct = copies = np.arange(len(rows))
     scorable = np.ones(len(rows), bool)
     if rows.classifies:
-        cases = np.unique(copies * workshop.outputs + rows.target) % workshop.outputs
+        cases = np.unique(copies * workshop.outputs + rows.target) % workshop.outputs if together else rows.target
         scorable = np.bincount(cases)[rows.target] > 1
         if not scorable.any():
             raise NetletError(
@@ -78,3 +76,12 @@ def split_rows(X: Any, workshop: Workshop, plan: Plan) -> Split:
         folds = splits.forward_group_folds(rows.time, units, scorable, plan.folds, random)
         method = "later rows of unseen groups, after training on earlier"
     return Split(folds, set_aside(units), set_aside(distinct), method, checks.repeated_rows(repeats, together))
+
+
+def _copies(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each set of copies, and the number of each row's set."""
+    if np.diff(np.sort(fingerprints)).all():  # far quicker, for the many tables that have none
+        return (every := np.arange(len(fingerprints))), every
+    _, distinct, copies = np.unique(fingerprints, return_index=True, return_inverse=True)
+    # Numbered by first appearance, so that the folds do not depend on how the cells were spelled or typed.
+    return np.sort(distinct), np.argsort(np.argsort(distinct))[copies]
