@@ -18,7 +18,7 @@ from netlet.features.cells import Cells, parse_cells
 from netlet.features.columns import Reading
 from netlet.features.scaling import thinned
 from netlet.features.table import Slot, TableLayout
-from netlet.models import table_linear, table_network
+from netlet.models import table_efforts, table_linear, table_network
 from netlet.models.recipe import Examples, Plan, Recipe
 from netlet.models.settings import Settings
 from netlet.nets.ensemble import Ensemble
@@ -103,7 +103,7 @@ class TableRecipe(Recipe):
         return X[[each.name for each in self.readings if each.kind != "ignored"]].hash_rows().to_numpy()
 
     def plan(self, examples: Examples, outputs: int, classifies: bool) -> Plan:
-        return Plan(refits=1) if self.settings.model == "linear" else table_network.plan(self.settings)
+        return Plan(refits=1) if self.settings.model == "linear" else table_efforts.plan(self.settings)
 
     def train(self, job: Job, report: Progress) -> Member:
         if self.settings.model != "linear":

@@ -9,8 +9,39 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+class NumberEmbedding(nn.Module):
+    """Gives each number `width` features: learned sums of its waves, and of its ramps (see `features.ramps`)."""
+
+    starts: Tensor
+    slopes: Tensor
+    means: Tensor
+    loudness: Tensor  # of the waves
+
+    def __init__(self, numbers: int, waves: int, ramps: int, width: int) -> None:
+        super().__init__()
+        for name in ("starts", "slopes", "means"):
+            self.register_buffer(name, torch.zeros(numbers, ramps, 1))
+        self.register_buffer("loudness", torch.ones(1))
+        self.frequencies = nn.Parameter(torch.zeros(numbers, waves, 1))
+        self.phases = nn.Parameter(torch.zeros(numbers, waves, 1))
+        self.of_waves = nn.Parameter(torch.zeros(numbers, width, waves))
+        self.of_ramps = nn.Parameter(torch.zeros(numbers, width, ramps))
+
+    def ramps(self, numbers: Tensor) -> Tensor:
+        """(numbers, ramps, rows). From unscaled numbers, since a steep ramp would magnify the scaling's rounding."""
+        return ((numbers.T[:, None] - self.starts) * self.slopes).clamp(0, 1)
+
+    def forward(self, numbers: Tensor, scaled: Tensor) -> Tensor:
+        waves = (scaled.T[:, None] * (2 * math.pi * self.frequencies) + self.phases).cos()
+        smooth = torch.bmm(self.of_waves, waves) * self.loudness
+        return (smooth + torch.bmm(self.of_ramps, self.ramps(numbers) - self.means)).flatten(0, 1).T
+
+
 class TableInputs(nn.Module):
-    """Turns raw numbers and category codes into `width` features. Its buffers are fitted to the training rows."""
+    """Turns raw numbers and category codes into `width` features. Its buffers are fitted to the training rows.
+
+    The features are the scaled numbers, their embeddings, the flags of blanks, and the categories' embeddings.
+    """
 
     centre: Tensor
     inverse_spread: Tensor
@@ -18,44 +49,40 @@ class TableInputs(nn.Module):
     trust: Tensor
 
     def __init__(
-        self, numbers: int, blanks: int, categories: int, codes: int, waves: int, per_number: int, per_category: int
+        self,
+        numbers: int,
+        blanks: int,
+        categories: int,
+        codes: int,
+        waves: int,
+        ramps: int,
+        per_number: int,
+        per_category: int,
     ) -> None:
         super().__init__()
-        self.numbers, self.blanks, self.categories, self.waves = numbers, blanks, categories, waves
-        self.width = numbers * (1 + per_number * bool(waves)) + blanks + categories * per_category
+        self.numbers, self.blanks, self.categories = numbers, blanks, categories
+        self.width = numbers * (1 + per_number) + blanks + categories * per_category
         self.register_buffer("centre", torch.zeros(numbers))
         self.register_buffer("inverse_spread", torch.ones(numbers))
         self.register_buffer("saw_blank", torch.ones(blanks))
         self.register_buffer("trust", torch.ones(codes, 1))  # 0 for a category that training hardly saw
         self.scale = nn.Parameter(torch.ones(self.width))
-        if numbers and waves:
-            self.frequencies = nn.Parameter(torch.empty(numbers, 1, waves))
-            self.phases = nn.Parameter(torch.empty(numbers, 1, waves))
-            self.mixing = nn.Parameter(torch.empty(numbers, waves, per_number))
+        self.shapes = NumberEmbedding(numbers, waves, ramps, per_number) if numbers and per_number else None
         if categories:
-            self.embeddings = nn.Parameter(torch.empty(codes, per_category))
-
-    @torch.no_grad()
-    def initialise(self, generator: torch.Generator, frequency: float) -> None:
-        if self.numbers and self.waves:
-            self.frequencies.normal_(0, frequency, generator=generator)
-            self.phases.uniform_(0, 2 * math.pi, generator=generator)
-            self.mixing.normal_(0, self.waves**-0.5, generator=generator)
-        if self.categories:
-            self.embeddings.normal_(0, 0.3, generator=generator)
+            self.embeddings = nn.Parameter(torch.zeros(codes, per_category))
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         features = []
         if self.numbers:
             blank = numbers != numbers
-            scaled = torch.where(blank, 0.0, (numbers - self.centre) * self.inverse_spread).clamp(-1e4, 1e4)
+            filled = torch.where(blank, self.centre, numbers)
+            scaled = ((filled - self.centre) * self.inverse_spread).clamp(-1e4, 1e4)
             scaled = scaled * torch.rsqrt(1 + (scaled / 3).square())  # a smooth clip to (-3, 3)
             features.append(scaled)
+            if self.shapes:
+                features.append(self.shapes(filled, scaled))
             if self.blanks:
                 features.append(blank[:, : self.blanks].float() * self.saw_blank)
-            if self.waves:
-                angles = scaled.T[:, :, None] * (2 * math.pi * self.frequencies) + self.phases  # (numbers, rows, waves)
-                features.append(torch.bmm(angles.cos(), self.mixing).transpose(0, 1).flatten(1))
         if self.categories:
             features.append(functional.embedding(codes, self.embeddings * self.trust).flatten(1))
         return torch.cat(features, 1) * self.scale

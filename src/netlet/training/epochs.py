@@ -1,6 +1,6 @@
 """Training one member: shuffled batches, a warm-up and a linear decay, and checks on the held-out rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Protocol
@@ -10,12 +10,13 @@ import torch
 from torch import nn
 
 from netlet.training.folds import Job, Member, Progress
-from netlet.training.prediction import predict
+from netlet.training.prediction import Predictor
 from netlet.training.stopping import Stopping, mean_loss
 from netlet.training.trainer import Trainer
 
 WARM_UP = 0.05
 STEPS_A_RUN = 1_000  # between reports, which are when a job on another thread can be called off
+SHARING_MEMBERS = 5  # how many, roughly, one compiled forward pass serves
 OPTIMIZERS: dict[str, tuple[Any, dict[str, float]]] = {
     "sgd": (torch.optim.SGD, {"lr": 0.02, "momentum": 0.9}),
     "adam": (torch.optim.Adam, {"lr": 0.005}),
@@ -38,6 +39,7 @@ class Budget:
     batch_size: int
     checks: int
     patience: int | None  # checks without a gain before training ends
+    always_compiles: bool = False  # however few the steps, since many members will share the code
 
 
 def make_optimizer(name: str, parameters: Iterable[nn.Parameter], lr: float | None) -> torch.optim.Optimizer:
@@ -66,40 +68,47 @@ def train_member(
         device=hardware.device,
         threads=job.threads,
         seed=job.seed,
-        planned_steps=budget.steps,
+        planned_steps=None if budget.always_compiles else budget.steps,
     )
     peaks = np.array([group["lr"] for group in optimizer.param_groups])
     done = (np.arange(budget.steps) + 0.5) / budget.steps
     rates = np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP))[:, None] * peaks
     steps = max(round(budget.steps * job.stop), 1)
     edges = np.unique(np.linspace(0, steps, budget.checks + 1).astype(int))
-    orders = _shuffled(job.fold.train, np.diff(edges) * budget.batch_size, np.random.default_rng(job.seed))
+    deck = _Deck(job.fold.train, np.random.default_rng(job.seed))
+    predictor = Predictor(network, threads=job.threads, planned_calls=budget.checks * SHARING_MEMBERS)
 
     held = [column[torch.from_numpy(job.fold.held)] for column in job.inputs]
     stopping, epochs_per_step = Stopping(job, budget.patience), budget.batch_size / len(job.fold.train)
     outputs = torch.empty(0, job.outputs)
-    for (start, end), order in zip(pairwise(edges.tolist()), orders, strict=True):
+    for start, end in pairwise(edges.tolist()):
         losses = []
         for first in range(start, end, STEPS_A_RUN):
             last = min(first + STEPS_A_RUN, end)
-            piece = order[(first - start) * budget.batch_size : (last - start) * budget.batch_size]
-            losses.append(trainer.run(piece, {"lr": rates[first:last]}))
+            losses.append(trainer.run(deck.deal((last - first) * budget.batch_size), {"lr": rates[first:last]}))
             report(last / steps)
         if len(job.fold.held):
-            engine = "torch" if trainer.engine == "torch" else "auto"
-            outputs = predict(network, held, engine=engine, threads=job.threads)
+            if trainer.engine == "torch":
+                predictor.engine = "torch"
+            outputs = predictor(held)
         if stopping.check(network, outputs, end * epochs_per_step, np.concatenate(losses)):
             break
     return stopping.member(network, blueprint, budget.steps * epochs_per_step, trainer.engine, trainer.reason)
 
 
-def _shuffled(
-    rows: np.ndarray, lengths: Sequence[int] | np.ndarray, random: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """Pieces of one shuffled epoch after another. Batches run across epochs, so that none is short."""
-    waiting = rows[:0]
-    for length in lengths:
-        if (epochs := -((len(waiting) - length) // len(rows))) > 0:
-            waiting = np.concatenate([waiting, random.permuted(np.tile(rows, (epochs, 1)), axis=1).ravel()])
-        yield waiting[:length]
-        waiting = waiting[length:]
+class _Deck:
+    """Deals one shuffled epoch after another. Batches run across epochs, so that none is short."""
+
+    def __init__(self, rows: np.ndarray, random: np.random.Generator) -> None:
+        self.rows, self.random, self.dealt = rows.astype(np.uint32), random, len(rows)
+
+    def deal(self, count: int) -> np.ndarray:
+        hand, filled = np.empty(count, np.int64), 0
+        while filled < count:
+            if self.dealt == len(self.rows):
+                self.random.shuffle(self.rows)
+                self.dealt = 0
+            piece = self.rows[self.dealt : self.dealt + count - filled]
+            hand[filled : filled + len(piece)] = piece
+            filled, self.dealt = filled + len(piece), self.dealt + len(piece)
+        return hand

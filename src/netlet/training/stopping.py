@@ -10,6 +10,8 @@ from torch.nn import functional
 from netlet.errors import Diverged
 from netlet.training.folds import Curve, Job, Member
 
+TEMPERINGS = 0.85 ** np.arange(8)  # factors for the logits
+
 
 def row_losses(output: Tensor, target: Tensor) -> Tensor:
     """Each row's squared error, or its cross-entropy where the target is a class number."""
@@ -34,6 +36,9 @@ class Stopping:
 
     It also makes that choice once for each part of the held-out rows, by the part's advisers alone, and keeps the
     outputs so chosen for scoring. A choice is final once `patience` checks in a row have not bettered it.
+
+    Class probabilities are calibrated later, so a check is judged as if they were: a network often goes on learning
+    long after overconfidence has begun to raise its loss (Berta et al., 2025).
     """
 
     def __init__(self, job: Job, patience: int | None = None) -> None:
@@ -52,8 +57,8 @@ class Stopping:
         """Note the network's `outputs` for the held-out rows, and return whether training may end here."""
         refuse_divergence(train_losses)
         outputs = outputs.cpu()
-        losses = row_losses(outputs, self.target).numpy() * self.weight
-        totals = self.voters @ np.bincount(self.parts, losses, self.voters.shape[1])
+        sums = [np.bincount(self.parts, each * self.weight, self.voters.shape[1]) for each in self._losses(outputs)]
+        totals = (np.array(sums) @ self.voters.T).min(0)
         better = (totals <= self.best) & (self.waited < self.patience)  # with no voters, the latest is best
         self.best[better] = totals[better]
         self.waited = np.where(better, 0, self.waited + 1)
@@ -64,9 +69,17 @@ class Stopping:
             self.curve.kept = epoch
         self.curve.epochs.append(epoch)
         self.curve.train.append(float(np.mean(train_losses)))
-        if len(losses):
-            self.curve.held.append(float(losses.sum() / self.weight.sum()))
+        if len(outputs):
+            self.curve.held.append(float(totals[-1] / self.weight.sum()))
         return bool((self.waited >= self.patience).all())
+
+    def _losses(self, outputs: Tensor) -> list[np.ndarray]:
+        """Each row's loss: for classes, at each of the `TEMPERINGS`."""
+        if self.target.is_floating_point():
+            return [row_losses(outputs, self.target).numpy()]
+        logits = (outputs - outputs.amax(1, keepdim=True)).T.contiguous()  # sums along a short last axis are slow
+        own = logits.gather(0, self.target[None])[0]
+        return [((logits * factor).exp().sum(0).log() - own * factor).numpy() for factor in TEMPERINGS]
 
     def member(
         self, network: nn.Module, blueprint: dict[str, Any], planned_epochs: float, engine: str, reason: str | None

@@ -1,0 +1,81 @@
+"""Where a number's ramps lie. A ramp rises from 0 at its start to 1 at its end, and is flat on both sides.
+
+Gentle ramps join end to end and divide the values evenly (Gorishniy et al., 2022). Steep ones lie between two
+neighbouring values at which the target jumps, so that a threshold or one special value takes a weight or two to learn.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+PLACES = 256  # in each column, at which a jump is looked for
+FEWEST_ROWS = 3  # on each side of a jump
+MOST_SIGNALS = 12  # classes or targets to look at
+
+
+@dataclass(frozen=True)
+class Ramps:
+    starts: np.ndarray  # (columns, ramps). One that is not needed ends where it starts.
+    ends: np.ndarray
+    evidence: np.ndarray  # (columns,) how much of the target each explains by itself, as a chi-squared statistic
+
+
+def place_ramps(numbers: np.ndarray, target: np.ndarray, gentle: int, steep: int, least_evidence: float) -> Ramps:
+    """`numbers` is (n, columns) with no blanks. `target` is (n,) class numbers or (n, targets) numbers."""
+    rows, columns = numbers.shape
+    signals, orders = _signals(target), np.argsort(numbers.T, axis=1)
+    ordered = np.take_along_axis(numbers.T, orders, 1)
+    starts, ends = np.zeros((2, columns, gentle + steep), numbers.dtype)
+    counts = np.full((columns, PLACES + 1), rows)  # of the rows below each place,
+    sums = np.zeros((columns, PLACES + 1, signals.shape[1]))  # and of their signals, which total 0
+    for column, (values, order) in enumerate(zip(ordered, orders, strict=True)):
+        bounds = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [rows]])
+        knots = values[bounds[_evenly(bounds, gentle)]]
+        starts[column, : len(knots) - 1], ends[column, : len(knots) - 1] = knots[:-1], knots[1:]
+        places = bounds[_evenly(bounds, PLACES - 1)] if len(bounds) > PLACES else bounds[:-1]
+        counts[column, : len(places)] = places
+        sums[column, 1 : len(places) + 1] = np.add.reduceat(signals[order], places).cumsum(0)
+
+    jumps, evidence = _jumps(counts, sums, steep, least_evidence)
+    starts[:, gentle:] = np.take_along_axis(ordered, np.maximum(jumps - 1, 0), 1)
+    ends[:, gentle:] = np.take_along_axis(ordered, jumps, 1)
+    return Ramps(starts, ends, evidence)
+
+
+def _signals(target: np.ndarray) -> np.ndarray:
+    """The targets, or flags for the commonest classes, with mean 0 and mean square 1."""
+    if target.ndim == 1:
+        common = np.argsort(-np.bincount(target), kind="stable")
+        target = target[:, None] == common[: MOST_SIGNALS if len(common) > 2 else 1]
+    signals = target[:, :MOST_SIGNALS].astype(float)
+    signals -= signals.mean(0)
+    return signals / max(np.sqrt(np.square(signals).mean()), 1e-30)
+
+
+def _evenly(bounds: np.ndarray, pieces: int) -> np.ndarray:
+    """Which distinct values cut a column into `pieces`. Each counts by the root of its rows, to favour tails."""
+    shares = np.sqrt(np.diff(bounds)).cumsum()
+    return np.unique(np.searchsorted(shares, np.linspace(0, shares[-1], pieces + 1)))
+
+
+def _jumps(counts: np.ndarray, sums: np.ndarray, most: int, least_evidence: float) -> tuple[np.ndarray, np.ndarray]:
+    """Cut each column again and again where the mean signal differs most, and give the rows below each cut, or 0."""
+    jumps, evidence = np.zeros((len(counts), most), int), np.zeros(len(counts))
+    places, active = np.arange(PLACES + 1), np.arange(len(counts))
+    left, right = np.zeros_like(counts), np.full_like(counts, PLACES)  # the nearest cuts around each place
+    for turn in range(max(most, 1)):
+        lines = np.arange(len(active))[:, None]
+        below, above = counts - counts[lines, left], counts[lines, right] - counts
+        gaps = (sums - sums[lines, left]) * above[..., None] - (sums[lines, right] - sums) * below[..., None]
+        gains = np.einsum("cps,cps->cp", gaps, gaps) / sums.shape[2] / np.maximum(below * above * (below + above), 1)
+        gains[np.minimum(below, above) < FEWEST_ROWS] = 0
+        best, gain = gains.argmax(1)[:, None], gains.max(1)
+        going = gain > least_evidence
+        evidence[active] += gain * (going | (turn == 0))
+        if turn == most or not going.any():
+            break
+        jumps[active, turn] = counts[lines, best][:, 0] * going
+        left = np.where(places >= best, np.maximum(left, best), left)
+        right = np.where(places <= best, np.minimum(right, best), right)
+        active, counts, sums, left, right = (each[going] for each in (active, counts, sums, left, right))
+    return jumps, evidence
