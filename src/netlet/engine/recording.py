@@ -186,7 +186,7 @@ class Steering(TorchFunctionMode):
             raise NotCompilable(f"the step reads a tensor's values in Python ({name})")
         if function in SUBSTITUTES and (result := SUBSTITUTES[function](*args, **kwargs)) is not None:
             return result
-        if function is functional.normalize and kwargs["out"] is not None:  # as in spectral normalisation
+        if name == "normalize" and kwargs.get("out") is not None:  # as in spectral normalisation
             return kwargs["out"].copy_(function(*args, **dict(kwargs, out=None)))
         if function in (functional.embedding, functional.embedding_bag):
             self.sparse[id(args[1])] = self.sparse.get(id(args[1]), True) and kwargs["sparse"]
