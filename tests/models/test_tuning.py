@@ -67,8 +67,9 @@ def test_the_best_trials_are_joined_and_learn_from_all_rows(tmp_path, jobs):
     model = netlet.Classifier(**TINY, lr=0.02).tune(X, y > 1, time_limit=AMPLE, trials=8)
     found = model.search_
     assert found.chosen[0] == min(found.trials, key=lambda trial: trial.loss)
-    assert len(found.chosen) == search.MOST_MEMBERS
-    assert not any({"lr", "hidden"} & trial.options.keys() for trial in found.trials)
+    assert found.trials[0] in found.chosen
+    assert len(found.chosen) > search.MORE_MEMBERS
+    assert not any({"lr", "hidden", "steps"} & trial.options.keys() for trial in found.trials)
     final = jobs[-search.FOLDS * len(found.chosen) :]
     assert [options for _, options in final] == [trial.options for trial in found.chosen] * search.FOLDS
     assert {row for fold, _ in final for row in fold.train} == set(range(len(X)))
@@ -110,7 +111,7 @@ def test_a_diverged_trial_does_not_end_the_search(monkeypatch):
     train = TableRecipe.train
 
     def fragile(recipe, job, report):
-        if recipe.settings.options.get("lr", 0) > 0.005:
+        if recipe.settings.options.get("lr", 0) > 0.008:
             raise Diverged("It diverged.")
         return train(recipe, job, report)
 

@@ -55,7 +55,7 @@ def learn(
     work = [len(folds), refits, len(split.folds) * bool(leaks)]
     stages = _stages(search.clock(progress) if search else progress, work)
     if search:
-        chosen = search.run(workshop, folds, plan.variants, sum(work), search.clock(progress))
+        chosen = search.run(workshop, folds, sum(work), search.clock(progress))
         workshop = replace(workshop, candidates=chosen)
 
     trained = workshop.train(folds, [1.0] * (len(workshop.candidates) or plan.variants), next(stages))

@@ -15,15 +15,16 @@ from netlet.errors import Diverged, NetletError
 from netlet.evaluation.metrics import losses
 from netlet.models.members import Candidate, Workshop
 from netlet.models.recipe import Plan, Recipe
-from netlet.models.trials import Checkpoint, Trial, propose
+from netlet.models.trials import FACTORS, Checkpoint, Trial, propose
 from netlet.system import import_extra
 from netlet.training.cluster import cluster_threads
 from netlet.training.folds import Fold, Progress
 
 FOLDS = 5
 ENOUGH_ROWS = 4_000  # held out, to tell trials apart
-MOST_MEMBERS = 6
-FINAL_SHARE = 0.4  # of the time limit, at most, for training the best trials again
+MORE_MEMBERS = 4  # beside the best trial and the defaults
+FINAL_SHARE = 0.4  # of the time limit, for training the best trials again
+GRACE = 1.1  # by which the final training may overrun rather than lose a member that it needs
 
 
 class _TimeIsUp(Exception):
@@ -63,7 +64,7 @@ class Search:
         """Show progress by the time that has passed, whatever stage reports it."""
         return lambda share: progress and progress(min((monotonic() - self._started) / self.time_limit, 0.99))
 
-    def run(self, workshop: Workshop, folds: Sequence[Fold], variants: int, fits: int, tick: Progress) -> list[Trial]:
+    def run(self, workshop: Workshop, folds: Sequence[Fold], fits: int, tick: Progress) -> list[Trial]:
         """The best trials, found without the last fold's held-out rows. Each will then be trained `fits` times."""
         inner = _inner_folds(folds)
         if self.path:
@@ -83,7 +84,7 @@ class Search:
             while (left := (self.most_trials or np.inf) - len(self.trials)) > 0:
                 reserve = scale * sum(map(self._seconds, self._best(scale)))
                 check_time(0)
-                waiting = waiting or propose(self.trials, workshop.recipe.settings, variants, workshop.seed)
+                waiting = waiting or propose(self.trials, workshop.recipe.settings, workshop.seed)
                 count = int(min(-(-(cluster_threads() or workshop.threads) // len(inner)), left))
                 self.trials += _try(waiting[:count], workshop, inner, check_time)
                 del waiting[:count]
@@ -98,18 +99,33 @@ class Search:
             self._checkpoint.write(self.trials, finished)
 
     def _best(self, scale: float) -> list[Trial]:
-        """As many of the best as there is time for. The default comes second, in case the search fitted noise."""
+        """The best trial; the defaults, in case the search fitted noise; the best of each variant; and the next best.
+
+        It takes as many as there is time for. The first two sorts may have all that is left, and end the search.
+        """
         ranked = sorted((trial for trial in self.trials if trial.loss is not None), key=lambda trial: trial.loss or 0)
-        default = [trial for trial in ranked if not trial.options][:1]
-        ranked = list({trial.number: trial for trial in ranked[:1] + default + ranked[:MOST_MEMBERS]}.values())
-        costs = np.cumsum([scale * self._seconds(trial) for trial in ranked[:MOST_MEMBERS]])
-        return ranked[: max(int(np.sum(costs <= FINAL_SHARE * self.time_limit)), 1)]
+        needed = _once(ranked[:1] + [trial for trial in ranked if not trial.options])
+        leaders = {trial.variant: trial for trial in reversed(ranked) if trial.options}
+        others = [trial for trial in ranked if leaders.get(trial.variant) is trial] + ranked
+        ranked = _once(needed + others)[: len(needed) + MORE_MEMBERS]
+        costs = np.cumsum([scale * self._seconds(trial) for trial in ranked])
+        left = self._started + self.time_limit - monotonic()
+        count = max(np.sum(costs <= FINAL_SHARE * self.time_limit), np.sum(costs[: len(needed)] <= GRACE * left), 1)
+        return ranked[: int(count)]
 
     def _seconds(self, trial: Trial) -> float:
-        """The median of its shape, since the first of each was compiled as well."""
-        shape = trial.variant, trial.options.get("hidden")
-        alike = sorted(each.seconds for each in self.trials if (each.variant, each.options.get("hidden")) == shape)
-        return alike[(len(alike) - 1) // 2]
+        """By the usual pace of its shape, since the first of each was compiled as well."""
+        alike = [each for each in self.trials if each.loss is not None and _shape(each) == _shape(trial)]
+        paces = sorted(each.seconds / each.options.get("steps", 1) for each in alike)
+        return paces[(len(paces) - 1) // 2] * trial.options.get("steps", 1)
+
+
+def _shape(trial: Trial) -> tuple[object, ...]:
+    return trial.variant, trial.options.get("hidden"), "steps" in trial.options
+
+
+def _once(trials: list[Trial]) -> list[Trial]:
+    return list({trial.number: trial for trial in trials}.values())
 
 
 def _inner_folds(folds: Sequence[Fold]) -> list[Fold]:
@@ -145,7 +161,7 @@ def _try(candidates: list[Candidate], workshop: Workshop, folds: list[Fold], pro
 def _digest(workshop: Workshop, folds: Sequence[Fold]) -> str:
     """Of all that a trial's loss depends on, apart from the machine."""
     settings = asdict(replace(workshop.recipe.settings, engine="auto", device=None))
-    digest = hashlib.sha256(json.dumps([settings, workshop.seed], sort_keys=True, default=str).encode())
+    digest = hashlib.sha256(json.dumps([settings, FACTORS, workshop.seed], sort_keys=True, default=str).encode())
     weights = [] if workshop.rows.training_weight is None else [workshop.rows.training_weight]
     for array in [*workshop.examples.inputs, workshop.rows.target, *weights, *(fold.held for fold in folds)]:
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

@@ -12,12 +12,22 @@ import numpy as np
 from netlet.errors import NetletError
 from netlet.models.members import Candidate
 from netlet.models.settings import Settings
+from netlet.models.table_efforts import Hyperparameters, variants
 from netlet.system import import_extra, replacing
 
 GENERATION = 8  # trials that are proposed together, and so may run side by side
-# Each shape costs a compilation, so there are few. The other options change no code.
-SHAPES = {"64,64": [64, 64], "128,128,128": [128, 128, 128], "256,256": [256, 256], "256,256,256": [256, 256, 256]}
-RANGES = {"lr": (1e-3, 3e-2), "weight_decay": (3e-3, 2.0), "dropout": (0.01, 0.4), "frequency": (0.02, 10.0)}
+# As multiples of a variant's own values, which are a good start. None of these changes the compiled code.
+FACTORS = {
+    "lr": (0.3, 3.0),
+    "weight_decay": (0.1, 5.0),
+    "scale_decay": (0.1, 5.0),
+    "dropout": (0.1, 2.5),
+    "frequency": (0.2, 10.0),
+    "ramp_rate": (0.1, 3.0),
+    "category_rate": (0.2, 5.0),
+    "steps": (0.4, 2.5),
+}
+WIDTHS = (1, 2)  # few, since each shape costs a compilation
 
 
 @dataclass(frozen=True)
@@ -26,47 +36,55 @@ class Trial(Candidate):
     seconds: float
 
 
-def propose(tried: Sequence[Trial], settings: Settings, variants: int, seed: int) -> list[Candidate]:
+def propose(tried: Sequence[Trial], settings: Settings, seed: int) -> list[Candidate]:
     """The rest of the present generation. The default's own variants come first, and Optuna proposes the others.
 
     A generation depends on the seed and on earlier generations alone, so neither an interruption nor the number of
     workers changes the course of a search.
     """
-    if len(tried) < variants:
-        return [Candidate(variant, variant, {}) for variant in range(len(tried), variants)]
+    defaults = variants(settings)
+    if len(tried) < len(defaults):
+        return [Candidate(variant, variant, {}) for variant in range(len(tried), len(defaults))]
     optuna = import_extra("optuna", "tune")
     kinds = optuna.distributions
-    space = {name: kinds.FloatDistribution(*bounds, log=True) for name, bounds in RANGES.items()}
-    space["hidden"] = kinds.CategoricalDistribution(list(SHAPES))
+    space = {name: kinds.FloatDistribution(*bounds, log=True) for name, bounds in FACTORS.items()}
+    space["hidden"] = kinds.CategoricalDistribution(WIDTHS)
     space = {name: kind for name, kind in space.items() if not _is_given(name, settings)}
-    space["variant"] = kinds.CategoricalDistribution(list(range(variants)))
+    space["variant"] = kinds.CategoricalDistribution(list(range(len(defaults))))
 
-    first = len(tried) - (len(tried) - variants) % GENERATION
+    first = len(tried) - (len(tried) - len(defaults)) % GENERATION
     sampler_seed = int(np.random.default_rng([seed, first]).integers(2**31))
     sampler = optuna.samplers.TPESampler(n_startup_trials=GENERATION, constant_liar=True, seed=sampler_seed)
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces each study
     study = optuna.create_study(sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
-    for trial in tried[variants:first]:
+    for trial in tried[:first]:
+        factors = {name: _factor(name, trial, defaults[trial.variant]) for name in space}
         loss = np.inf if trial.loss is None else trial.loss
-        study.add_trial(optuna.trial.create_trial(params=_parameters(trial), distributions=space, value=loss))
-    proposed = [_candidate(number, study.ask(space).params) for number in range(first, first + GENERATION)]
+        study.add_trial(optuna.trial.create_trial(params=factors, distributions=space, value=loss))
+    proposed = [_candidate(number, study.ask(space).params, defaults) for number in range(first, first + GENERATION)]
     return proposed[len(tried) - first :]
 
 
 def _is_given(name: str, settings: Settings) -> bool:
-    return name in settings.options or getattr(settings, name, None) is not None
+    own = getattr(settings, "epochs" if name == "steps" else name, None)
+    return own is not None or name in settings.options
 
 
-def _candidate(number: int, parameters: dict[str, Any]) -> Candidate:
-    options: dict[str, Any] = {name: SHAPES[value] if name == "hidden" else value for name, value in parameters.items()}
-    return Candidate(number, options.pop("variant"), options)
+def _candidate(number: int, factors: dict[str, Any], defaults: Sequence[Hyperparameters]) -> Candidate:
+    variant = factors.pop("variant")
+    scaled = {name: np.multiply(getattr(defaults[variant], name), factor) for name, factor in factors.items()}
+    options = {name: round(value) if name == "steps" else value.tolist() for name, value in scaled.items()}
+    return Candidate(number, variant, options)
 
 
-def _parameters(trial: Trial) -> dict[str, Any]:
-    options = {name: ",".join(map(str, value)) if name == "hidden" else value for name, value in trial.options.items()}
-    return options | {"variant": trial.variant}
+def _factor(name: str, trial: Trial, default: Hyperparameters) -> float:
+    if name == "variant":
+        return trial.variant
+    usual = getattr(default, name)
+    factor = np.sum(trial.options.get(name, usual)) / np.sum(usual) if np.any(usual) else 1
+    return round(factor) if name == "hidden" else float(np.clip(factor, *FACTORS[name]))
 
 
 @dataclass(frozen=True)
