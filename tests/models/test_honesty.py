@@ -8,7 +8,7 @@ from netlet import Classifier, NetletError, Regressor
 from netlet.models import members
 
 SMALL = {"effort": "quick", "hidden": (32,), "epochs": 12, "lr": 0.03, "n_jobs": 1, "random_state": 0}
-SMALL["options"] = {"waves": 0, "dropout": 0.0}
+SMALL["options"] = {"per_number": 0, "dropout": 0.0}
 
 
 def kinds(model):

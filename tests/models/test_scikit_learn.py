@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from netlet import Classifier, Regressor
 
 SMALL = {"effort": "quick", "hidden": (16,), "epochs": 10, "lr": 0.05, "n_jobs": 1, "random_state": 0}
-SMALL["options"] = {"waves": 0, "dropout": 0.0}
+SMALL["options"] = {"per_number": 0, "dropout": 0.0}
 
 
 def expected_failures(estimator):
