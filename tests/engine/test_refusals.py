@@ -90,6 +90,7 @@ REFUSED = [
     (lambda net, x: x * (random.random() < 0.99), "Python's random"),
     (lambda net, x: x * (np.random.rand() < 0.99), "NumPy's random"),
     (lambda net, x: x * bool(net.generator.random() < 0.99), "keeps state"),
+    (lambda net, x: x * torch.rand(1) * bool(torch.manual_seed(1)), "sets PyTorch's seed"),
     (lambda net, x: x * (next(net.counter) > 3), "iterator"),
     (lambda net, x: x.double().exp().float(), "float64"),
     (lambda net, x: x.sort(1).values, "sort"),

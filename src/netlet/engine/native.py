@@ -25,7 +25,7 @@ def _column_memory(columns: Sequence[Column]) -> dict[str, Memory]:
         if isinstance(column, Bags):
             column.check()
         for part, tensor in enumerate(column.parts() if isinstance(column, Bags) else [column]):
-            memory[f"column {number} {part}"] = tensor.detach().contiguous()
+            memory[f"column {number} {part}"] = tensor.detach().resolve_neg().contiguous()
     return memory
 
 
@@ -103,14 +103,16 @@ class NativeTraining:
             0
         ].facts.ignores_row_order
 
-    def run(self, order: np.ndarray, batch_size: int, schedule: Mapping[str, np.ndarray], seed: int) -> np.ndarray:
+    def run(
+        self, order: np.ndarray, batch_size: int, schedule: Mapping[str, np.ndarray], seed: Callable[[], int]
+    ) -> np.ndarray:
         """The loss of each step. If the data has a fault, there are fewer, and the faulty step has changed nothing."""
         count = -(-order.shape[1] // batch_size) * len(order)
         steps, updates = self.prepare(order[0], batch_size, count, schedule)
         losses = np.empty(count, np.float32)
         memory = _column_memory(self.columns) | updates.memory() | {"losses": losses}
         if any("seeds" in step.facts.slots for step in steps):
-            memory["seeds"] = np.random.default_rng(seed).integers(2**32, size=count, dtype=np.uint32)
+            memory["seeds"] = np.random.default_rng(seed()).integers(2**32, size=count, dtype=np.uint32)
         self.loop.reset()
         try:
             self.loop.run(steps, memory, order)

@@ -28,6 +28,7 @@ _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "netlet", "pandas", "p
 _DRAWING = {"random", "numpy", "pandas", "scipy", "sklearn"}
 _HOLDERS = (torch.nn.Module, torch.distributions.Distribution, types.SimpleNamespace, Namespace)  # though a library's
 _PROGRESS = {"param_groups", "last_epoch", "get_last_lr"}  # these move between steps, where no Python runs
+_LARGEST_ARRAY = 64 << 20  # bytes
 _ABSENT = object()
 
 
@@ -133,8 +134,9 @@ class PythonState:
         elif isinstance(thing, tuple | frozenset):
             yield from ((name, item) for item in thing)
         elif isinstance(thing, np.ndarray):
-            if thing.size <= 100_000:  # a larger one is data
-                self._watch(name, lambda: [thing.tobytes()], np.copyto, thing, thing.copy())
+            if thing.nbytes > _LARGEST_ARRAY:
+                raise NotCompilable(f"the step can reach a NumPy array that is too large to watch (in {name})")
+            self._watch(name, lambda: [thing.tobytes()], np.copyto, thing, thing.copy())
         elif isinstance(thing, random.Random | np.random.RandomState | np.random.Generator):
             self._watch_generator(name, thing)
         elif isinstance(thing, types.FunctionType):

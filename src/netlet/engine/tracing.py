@@ -15,6 +15,7 @@ from netlet.errors import NotCompilable
 
 GLOBAL_RANDOMNESS = threading.RLock()
 """Held by whoever borrows PyTorch's global generator and means to put it back."""
+_SEED = 0x6E65746C6574  # one that no step would set
 _CONTRACTIONS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}
 
 
@@ -57,9 +58,9 @@ class Trace:
     def count(self, *prefixes: str) -> int:
         return sum(step.name.startswith(prefixes) for step in self.operations)
 
-    def elements(self) -> int:
-        """How many numbers the step's operations write."""
-        return sum(_size(result) for step in self.operations for result in step.results)
+    def elements(self, prefix: str = "") -> int:
+        """How many numbers the step's operations write, or those whose names start so."""
+        return sum(_size(result) for step in self.operations if step.name.startswith(prefix) for result in step.results)
 
 
 def _size(window: Window | None) -> int:
@@ -100,11 +101,14 @@ def _trace_once(
     parameters = [recorder.window(tensor) for tensor in watched]
     with GLOBAL_RANDOMNESS, torch.random.fork_rng(devices=[]):
         generators = global_generators(state)
+        torch.default_generator.manual_seed(_SEED)
         try:
             with steering, recorder:
                 results = step(*batch)
             if steering.refusal:
                 raise steering.refusal
+            if torch.default_generator.initial_seed() != _SEED:
+                raise NotCompilable("the step sets PyTorch's seed")
             if source := generators.changed():
                 raise NotCompilable(f"the step draws {source}")
             if name := state.changed():

@@ -13,6 +13,7 @@ from netlet.models.table_start import start
 from netlet.nets.table import TableNetwork
 from netlet.training.epochs import Budget, make_optimizer, train_member
 from netlet.training.folds import Job, Member, Progress
+from netlet.training.optimizers import new_optimizer
 
 MOST_EMBEDDED_NUMBERS = 300
 USUAL_ROWS, USUAL_BATCH, USUAL_WIDTH = 4_000, 128, 96  # for which the steps and the rates are stated
@@ -79,4 +80,4 @@ def _optimizer(network: TableNetwork, chosen: Hyperparameters, settings: Setting
         add([shapes.of_ramps], chosen.ramp_rate)
     if inputs.categories:
         add([inputs.embeddings], chosen.category_rate)
-    return torch.optim.AdamW(groups, betas=(0.9, 0.95))
+    return new_optimizer(torch.optim.AdamW, groups, betas=(0.9, 0.95))

@@ -17,6 +17,7 @@ from netlet.models.settings import Settings
 from netlet.nets.text import MASS, WORD, Correction, TextNetwork
 from netlet.training.epochs import Budget, make_optimizer, train_member
 from netlet.training.folds import Job, Member, Progress
+from netlet.training.optimizers import new_optimizer
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ def _optimizer(
         torch.sparse.check_sparse_tensor_invariants.disable()  # PyTorch's Adagrad warns unless its default is asked for
     dense = [parameter for parameter in network.parameters() if parameter is not network.table]
     groups: list[dict[str, Any]] = [{"params": [network.table], "lr": chosen.largest_step}, {"params": dense}]
-    optimizer = torch.optim.Adagrad(groups, lr=DENSE_RATE, initial_accumulator_value=1e-4)
+    optimizer = new_optimizer(torch.optim.Adagrad, groups, lr=DENSE_RATE, initial_accumulator_value=1e-4)
     # To scale an input is to scale its weight's steps by the square. Adagrad's first sums do that with no stored
     # weight for each entry of the texts, and an infinite sum keeps a weight as it is.
     optimizer.state[network.table]["sum"] = (chosen.largest_step / (rate * scales.square())).square()

@@ -30,7 +30,7 @@ def reason_to_stay(trace: Trace, steps: float | None, compilations: int = 1, bat
         return TOO_LARGE
     # In seconds, on a recent desktop core. Only their ratio matters, and that varies little between machines.
     saved = (60e-6 + operations * 7e-6) / batched + trace.elements() * 2e-10 + multiplications * 2e-12
-    saved += trace.count("_embedding_bag") * 300e-6 / batched
+    saved += trace.count("_embedding_bag") * 300e-6 / batched + trace.elements("max_pool") * 2.5e-9
     compiling = operations * 0.005 + trace.count("mm", "addmm", "bmm") * 0.02 + trace.count("convolution") * 0.1
     return TOO_SHORT if steps is not None and steps * saved < compiling * compilations else None
 

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from netlet.training.folds import Job, Member, Progress
+from netlet.training.optimizers import new_optimizer
 from netlet.training.prediction import Predictor
 from netlet.training.stopping import Stopping, mean_loss
 from netlet.training.trainer import Trainer
@@ -44,7 +45,7 @@ class Budget:
 
 def make_optimizer(name: str, parameters: Iterable[nn.Parameter], lr: float | None) -> torch.optim.Optimizer:
     kind, options = OPTIMIZERS[name]
-    return kind(parameters, **{**options, "lr": lr or options["lr"]})
+    return new_optimizer(kind, parameters, **{**options, "lr": lr or options["lr"]})
 
 
 def train_member(

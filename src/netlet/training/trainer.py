@@ -98,7 +98,7 @@ class Trainer:
         losses = np.empty(0, np.float32)
         if count and self._is_native(order[0]):
             scheduled = {name: values[:count] for name, values in schedule.items()}
-            taken = self._attempt(lambda: self._native.run(order, self.batch_size, scheduled, self._seed()))
+            taken = self._attempt(lambda: self._native.run(order, self.batch_size, scheduled, self._seed))
             losses = losses if taken is None else taken
         if len(losses) < count:
             # After a fault too: PyTorch meets the same bad label or index, and raises its own error.
