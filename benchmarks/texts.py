@@ -9,6 +9,7 @@ Every contender runs on one thread in a process of its own, so that its peak mem
 import argparse
 import os
 import resource
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -46,8 +47,10 @@ def fasttext_contender(effort):
         return [" ".join(filter(str.strip, rjieba.cut(text.lower()))) for text in texts]
 
     def fit(texts, labels):
+        # Kept until the end: fastText leaves most of its table uninitialised, and meets NaN in reused memory.
+        words = segmented(texts)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-            file.writelines(f"__label__{label} {text}\n" for label, text in zip(labels, segmented(texts), strict=True))
+            file.writelines(f"__label__{label} {text}\n" for label, text in zip(labels, words, strict=True))
             file.flush()
             options = {"epoch": 10, "lr": 0.5, "wordNgrams": 2, "dim": 16, "bucket": 200_000}
             model = fasttext.train_supervised(file.name, thread=1, verbose=0, **options)
@@ -98,8 +101,8 @@ def measure(name, effort, folders, count):
     right = chances[np.arange(len(labels)), labels] / chances.sum(1)
     return {
         "contender": name,
-        "accuracy": np.mean(chances.argmax(1) == labels),
-        "log_loss": -np.log(np.maximum(right, 1e-15)).mean(),
+        "accuracy": float(np.mean(chances.argmax(1) == labels)),
+        "log_loss": -float(np.log(np.maximum(right, 1e-15)).mean()),
         "fit_seconds": fitting,
         "first_per_second": round(len(texts) / times[0]),
         "best_per_second": round(len(texts) / min(times)),
@@ -121,6 +124,7 @@ def main():
             for name in options.only:
                 result = pool.submit(measure, name, options.effort, folders, options.pairs).result()
                 results.append({"set": "+".join(folder.name for folder in folders), **result})
+                print(results[-1], file=sys.stderr)
     table = pl.DataFrame(results)
     means = table.group_by("contender", maintain_order=True).agg(
         pl.col("accuracy").mean(), pl.col("log_loss").log().mean().exp()

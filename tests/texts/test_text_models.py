@@ -50,6 +50,15 @@ def test_names_are_learned_from_their_parts():
 def test_a_list_of_short_repeated_strings_is_still_text():
     fitted = Classifier(**QUICK).fit(["very good", "so good", "very bad", "so bad"] * 10, [1, 1, 0, 0] * 10)
     assert fitted.columns_ == {"text": "text"}
+    for cells, kind in ((["it is good", "it is bad"], "text"), (["New York", "Rome"], "category")):
+        assert Classifier(**QUICK, model="linear").fit({"x": cells * 20}, [1, 0] * 20).columns_ == {"x": kind}
+
+
+def test_odd_cells(model):
+    assert model.predict([None]).tolist() == model.predict(pd.Series([np.nan])).tolist() == ["good"]
+    assert model.predict(["awful \ud83d"]).tolist() == ["bad"]
+    with pytest.raises(NetletError, match="list of texts"):
+        model.predict("awful")
 
 
 def test_copies_of_texts_with_random_labels_score_at_chance(reviews):

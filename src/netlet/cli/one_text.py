@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import polars as pl
-
 from netlet.cli.console import note, print_json, say
 from netlet.errors import NetletError
 from netlet.features.columns import quoted
@@ -20,9 +18,8 @@ def answer(model: Any, text: str, as_json: bool) -> None:
         raise NetletError(
             f"--text is for a model of one text column, and this one reads {needs}. Give it DATA instead."
         )
-    X = pl.DataFrame({column: [text.encode(errors="replace").decode()]})  # a terminal may send bytes that are no text
-    frame, findings = model.predict_frame(X)
-    row, phrases = frame.row(0, named=True), driving_phrases(model.explain(X)[0][column], _PHRASES)
+    frame, findings = model.predict_frame([text])
+    row, phrases = frame.row(0, named=True), driving_phrases(model.explain([text])[0][column], _PHRASES)
     for finding in findings:
         note(f"Note: {finding['message']}")
     if as_json:

@@ -205,7 +205,7 @@ class Estimator(BaseEstimator):
         """
         from netlet.models.explanations import explain
 
-        X = self._data([X] if isinstance(X, str) else X)
+        X = self._data(X)
         return explain(self._text_model(), X)
 
     def telling_words(self, X: Any = None, count: int = 20) -> dict[Any, list[tuple[str, float]]]:

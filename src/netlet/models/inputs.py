@@ -28,11 +28,18 @@ def choose_recipe(X: Any, settings: Settings) -> Recipe:
         return recipe_class("pictures")(settings)
     types = {**settings.types, **dict.fromkeys(settings.drop, "ignored")}
     readings = read_columns(X, types)
-    # Short or often repeated texts look like categories, but a list of strings or a folder is meant as texts.
-    if X.columns == ["text"] and not types and readings[0].kind == "category" and X["text"].dtype == pl.String:
-        readings = read_columns(X, {"text": "text"})
+    used = [reading for reading in readings if reading.kind != "ignored"]
+    if [each.kind for each in used] == ["category"] and not settings.types and _are_phrases(X.head(1000)[used[0].name]):
+        readings = read_columns(X, {**types, used[0].name: "text"})
     has_text = any(reading.kind == "text" for reading in readings)
     return recipe_class("text" if has_text else "table")(settings, readings)
+
+
+def _are_phrases(cells: pl.Series) -> bool:
+    """Short or often repeated texts look like categories. With no other column, they are better learned as texts."""
+    if cells.dtype != pl.String:
+        return False
+    return cells.name == "text" or 2 * cells.str.contains(r"\w\W*\s\S+\s+\W*\w|\p{Han}{4}").sum() > cells.count()
 
 
 def as_data(X: Any) -> tuple[Any, bool]:
@@ -60,8 +67,10 @@ def as_data(X: Any) -> tuple[Any, bool]:
             raise NetletError("X is too large a sparse matrix. Pass the texts or categories themselves instead.")
         X = X.toarray()
 
+    if isinstance(X, str):
+        raise NetletError("X is one string. Pass a list of texts, even for just one.")
     array = as_array(X)
-    if array.ndim == 1 and (not len(array) or any(isinstance(cell, str) for cell in array)):
+    if array.ndim == 1 and (any(isinstance(cell, str) for cell in array) or all(map(is_blank, array))):
         return as_series(array, "text").cast(pl.String).to_frame(), False
     if array.ndim != 2:
         raise NetletError(
@@ -122,7 +131,10 @@ def _from_pandas(values: Any, name: str) -> pl.Series:
 def _from_objects(cells: list[Any], name: str) -> pl.Series:
     types = set(map(type, cells)) - {type(None)}
     if types <= {str} or types == {bool}:
-        return pl.Series(name, cells, pl.Boolean if bool in types else pl.String)
+        try:
+            return pl.Series(name, cells, pl.Boolean if bool in types else pl.String)
+        except UnicodeEncodeError:  # half an emoji, as in a text that was cut short
+            return pl.Series(name, [cell and cell.encode(errors="replace").decode() for cell in cells], pl.String)
     if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in types):
         return pl.Series(name, cells, pl.Object)
     cells = [None if is_blank(cell) else cell for cell in cells]
