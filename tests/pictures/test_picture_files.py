@@ -162,6 +162,15 @@ def test_the_usual_scales_are_bridged_and_others_refused():
             assert (stored(given, PictureForm((1, 12, 12), 0, top))[:, 0] == pixels).all()
     with pytest.raises(NetletError, match="learned from values of 0 to 1"):
         stored(pixels * 40.0 - 1000, PictureForm((1, 12, 12), 0, 1))
+    with pytest.raises(NetletError, match="learned from values of 0 to 255"):
+        stored(pixels / 64 - 1, PictureForm((1, 12, 12), 0, 255))
+
+
+def test_masks_are_the_same_in_every_type():
+    masks = bars(4)[0] > 100
+    form = PictureForm.of(as_pictures(masks.astype(np.uint8)))
+    for dtype in (bool, np.uint8, int, float):
+        assert (stored(masks.astype(dtype), form)[:, 0] == 255 * masks).all()
 
 
 def test_one_wild_picture_does_not_flatten_the_others():

@@ -130,7 +130,7 @@ def _decode(file: Path) -> np.ndarray | str:
     except UnidentifiedImageError:
         return "it is damaged or is not a picture that netlet reads"
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        return f"it cannot be opened ({error.strerror})" if getattr(error, "strerror", None) else "it is damaged"
+        return f"it cannot be opened ({cause})" if (cause := getattr(error, "strerror", None)) else "it is damaged"
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
@@ -149,7 +149,7 @@ def _pixels(image: Image.Image) -> np.ndarray:
         image = image.convert(mode)
     if (size := kept_size(image.height, image.width)[::-1]) != image.size:
         image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
-    array = np.asarray(image, dtype)
+    array: np.ndarray = np.asarray(image, dtype)
     if array.ndim == 2:
         return array[None]
     return opaque(array.transpose(2, 0, 1)) if mode == "RGBA" else array.transpose(2, 0, 1)

@@ -23,6 +23,6 @@ def moved(pixels: Tensor, strength: float, random: np.random.Generator) -> Tenso
     ]
     rows, columns = np.indices((height, width)).reshape(2, -1)
     places = np.array([(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1, np.ones(rows.size)], np.float32)
-    grid = torch.from_numpy(np.moveaxis(moves, 2, 0).astype(np.float32)) @ torch.from_numpy(places)
+    grid = torch.from_numpy(np.array(moves, np.float32).transpose(2, 0, 1)) @ torch.from_numpy(places)
     grid = grid.view(count, 2, height, width).permute(0, 2, 3, 1)
     return functional.grid_sample(pixels.float(), grid, "nearest", "border", align_corners=False).byte()

@@ -29,8 +29,9 @@ class PictureForm:
             _check_finite(rows, batch)
             sizes.append(np.tile(batch.shape[2:], (len(batch), 1)))
             channels.add(1 if batch.shape[1] == 3 and (batch == batch[:, :1]).all() else batch.shape[1])
-            has_bytes |= batch.dtype == np.uint8
-            if batch.dtype != np.uint8:
+            if batch.dtype == np.uint8 and batch.max() > 1:
+                has_bytes = True
+            else:
                 deep.append(np.stack([batch.min((1, 2, 3)), batch.max((1, 2, 3))], 1).astype(float))
         height, width = kept_size(*np.median(np.concatenate(sizes), 0).astype(int).tolist())
         low, high = (0.0, 255.0) if has_bytes else _range(np.concatenate(deep))
@@ -62,7 +63,8 @@ class PictureForm:
                 return 0, 1
         if batch.dtype == np.uint8 and self.high > 2 * 255:
             return 0, 255
-        if least >= self.low - 3 * span and most <= self.high + 3 * span:
+        standardised = least < 0 <= self.low and most - least < span / 20
+        if least >= self.low - 3 * span and most <= self.high + 3 * span and not standardised:
             return self.low, self.high
         if least >= 0 and (most <= 255 or batch.dtype == np.uint16):
             return 0, 255 if most <= 255 else 65_535

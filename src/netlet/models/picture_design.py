@@ -27,8 +27,8 @@ class Effort:
 
 EFFORTS = {
     "quick": Effort((20, 32, 48, 64), 192, 1, 1.7e11, 40),
-    "normal": Effort((32, 56, 96, 128), 256, 2, 1.4e12, 120),
-    "best": Effort((48, 80, 128, 160), 384, 4, 7e12, 400),
+    "normal": Effort((32, 56, 96, 128), 256, 2, 1.2e12, 80),
+    "best": Effort((48, 80, 128, 160), 384, 4, 7e12, 250),
 }
 
 
@@ -41,7 +41,7 @@ class Design:
     mirrors: bool = False
     moves: float = 0.0  # the strength of the random shifts, stretches and turns
     smoothing: float = 0.0
-    lr: float = 0.006
+    lr: float = 0.008
     weight_decay: float = 0.1
     batch_size: int = 64
     epochs: float = 1.0
@@ -98,7 +98,7 @@ def linear(shape: tuple[int, ...], count: int, steps: int = 10_000) -> Design:
     """`steps` are for pictures of up to a thousand values."""
     values = math.prod(shape)
     epochs = min(max(steps * 64 * min(1_000 / values, 1) / count, 1), 100)
-    return Design(lr=1 / max(values, 20), weight_decay=1.0, epochs=epochs)
+    return Design(lr=1 / max(values, 20), weight_decay=min(2_000 / count, 3), epochs=epochs)
 
 
 def _layers(height: int, width: int, channels: tuple[int, ...]) -> tuple[tuple[Layer, ...], int]:

@@ -15,17 +15,18 @@ from netlet.models.settings import Settings
 from netlet.nets.pictures import PictureNetwork
 from netlet.training.epochs import make_optimizer
 from netlet.training.folds import Job, Member, Progress
+from netlet.training.optimizers import new_optimizer
 from netlet.training.prediction import Predictor
 from netlet.training.stopping import Stopping, mean_loss
 from netlet.training.trainer import Trainer
 
 WARM_UP = 0.1
-UNMOVED = 0.1  # the last share of the steps, which see the pictures as they are
-SHORTEST = 1 / 3  # of the planned steps, for pictures that prove easy
-HARD = 0.25  # the share of the first loss that is left after the warm-up, from which all the steps are taken
+SHORTEST = 1 / 4  # of the planned steps, for pictures that prove easy
+HARD = 0.23  # the share of the first loss that is left after the warm-up, from which all the steps are taken
 SETTLING_STEPS = 40  # that batch norm's running statistics need
+MANY_HELD = 200  # pictures, whose checks repay compiling the forward pass
 STAGED_BYTES = 1 << 20
-SHARPNESS = 1.5
+SOFTENING = 1.5
 
 
 def train(job: Job, report: Progress, design: Design, settings: Settings) -> Member:
@@ -34,43 +35,40 @@ def train(job: Job, report: Progress, design: Design, settings: Settings) -> Mem
     blueprint = design.blueprint(tuple(pixels.shape[1:]), job.outputs)
     network = PictureNetwork(**blueprint)
     network.initialise(torch.Generator().manual_seed(job.seed), pixels[thinned(job.fold.train, 500)])
-    course = _Course(job, network, design, settings)
+    course = _Course(job, report, network, design, settings)
 
-    planned = steps = math.ceil(design.epochs * len(job.fold.train) / design.batch_size)
-    warm_up = math.ceil(WARM_UP * planned * (SHORTEST if design.adapts else 1))
-    checks = 4 if design.adapts else 10 if design.layers else 20
-    predictor = Predictor(network, engine=course.predicting, threads=job.threads, planned_calls=checks)
-    held, stopping = pixels[job.fold.held], Stopping(job)
+    warm_up = math.ceil(WARM_UP * course.planned * (SHORTEST if design.adapts else 1))
     losses = course.run(np.arange(0.5, warm_up) / warm_up, design.moves)
     if design.adapts:
         left = losses[-len(losses) // 3 :].mean() / max(losses[:3].mean(), 1e-9)
-        steps = round(planned * np.clip(np.nan_to_num(left / HARD), SHORTEST, 1))
-    done = warm_up
+        course.planned = math.ceil(course.planned * np.clip(np.nan_to_num(left / HARD) ** 2, SHORTEST, 1))
+    steps, done, epochs_per_step = course.planned, warm_up, design.batch_size / len(job.fold.train)
+
+    checks = 3 if design.adapts else 10 if design.layers else 20
+    engine = course.trainer.engine if len(job.fold.held) >= MANY_HELD else "torch"
+    predictor = Predictor(network, engine=engine, threads=job.threads)
+    held, stopping = pixels[job.fold.held], Stopping(job)
     for end in np.unique(np.linspace(0, steps * job.stop, checks + 1)[1:].round().clip(warm_up).astype(int)).tolist():
-        while done < end:
-            upcoming = np.arange(done, min(done + course.most_steps, end))
-            moves = design.moves * (done < (1 - UNMOVED) * steps)
-            losses = np.append(losses, course.run((steps - upcoming) / (steps - warm_up), moves))
-            done += len(upcoming)
-            report(done / (steps * job.stop))
+        moves = design.moves if end < steps else 0  # it ends on the pictures as they are
+        losses = np.append(losses, course.run((steps - np.arange(done, end)) / max(steps - warm_up, 1), moves))
         if design.hidden or design.layers:
-            course.run(np.zeros(max(SETTLING_STEPS - course.steps, 0)), 0)
+            course.run(np.zeros(max(SETTLING_STEPS - course.taken, 0)), 0)
         if design.layers:  # it is best once the rate has fallen to zero, and a choice by few rows only adds noise
             stopping.best[:] = np.inf
         outputs = predictor(held) if len(held) else torch.empty(0, job.outputs)
-        stopping.check(network, outputs, done * design.batch_size / len(job.fold.train), losses)
-        losses = losses[:0]
-    epochs = steps * design.batch_size / len(job.fold.train)
-    return stopping.member(network, blueprint, epochs, course.trainer.engine, course.trainer.reason)
+        stopping.check(network, outputs, end * epochs_per_step, losses)
+        losses, done = losses[:0], end
+    return stopping.member(network, blueprint, steps * epochs_per_step, course.trainer.engine, course.trainer.reason)
 
 
 class _Course:
     """Takes steps on one shuffled epoch after another. A few batches at a time are copied out, and may be moved."""
 
-    def __init__(self, job: Job, network: PictureNetwork, design: Design, settings: Settings) -> None:
+    def __init__(self, job: Job, report: Progress, network: PictureNetwork, design: Design, settings: Settings) -> None:
         self.columns = [torch.as_tensor(job.inputs[0]), job.target, *([] if job.weight is None else [job.weight])]
         self.rows, self.waiting, self.random = job.fold.train, job.fold.train[:0], np.random.default_rng(job.seed)
-        self.batch_size, self.steps = design.batch_size, 0
+        self.batch_size, self.report = design.batch_size, report
+        self.taken, self.planned = 0, math.ceil(design.epochs * len(self.rows) / self.batch_size)
         self.most_steps = max(STAGED_BYTES // (self.columns[0][0].numel() * self.batch_size), 8)
         staged = [each.new_zeros(self.most_steps * self.batch_size, *each.shape[1:]) for each in self.columns]
         optimizer = _optimizer(network, design, settings)
@@ -87,7 +85,6 @@ class _Course:
             threads=job.threads,
             seed=job.seed,
         )
-        self.predicting = "torch" if settings.engine == "torch" else "auto"
 
     def run(self, rates: np.ndarray, moves: float) -> np.ndarray:
         """A step for each of `rates`, which are shares of the peak. Return their losses."""
@@ -100,7 +97,8 @@ class _Course:
             for staged, values in zip([*self.trainer.inputs, *self.trainer.targets], batches, strict=True):
                 torch.as_tensor(staged)[: len(rows)] = values
             losses.append(self.trainer.run(np.arange(len(rows)), {"lr": np.outer(some, self.peaks)}))
-        self.steps += len(rates)
+            self.taken += len(some)
+            self.report(min(self.taken / self.planned, 1))
         return np.concatenate(losses)
 
     def _draw(self, count: int) -> np.ndarray:
@@ -115,7 +113,7 @@ def _smoothed_loss(smoothing: float, output: Tensor, target: Tensor, weight: Ten
 
     Smoothing leaves a network too unsure, so it applies to softened outputs.
     """
-    smoothed = functional.cross_entropy(output / SHARPNESS, target, reduction="none", label_smoothing=smoothing)
+    smoothed = functional.cross_entropy(output / SOFTENING, target, reduction="none", label_smoothing=smoothing)
     loss = (smoothed if weight is None else smoothed * weight).mean()
     return loss - loss.detach() + mean_loss(output.detach(), target, weight)
 
@@ -127,4 +125,4 @@ def _optimizer(network: PictureNetwork, design: Design, settings: Settings) -> t
         {"params": [each for each in network.parameters() if each.ndim > 1], "weight_decay": design.weight_decay},
         {"params": [each for each in network.parameters() if each.ndim == 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, lr=design.lr, betas=(0.8, 0.95))
+    return new_optimizer(torch.optim.AdamW, groups, lr=design.lr, betas=(0.8, 0.95))

@@ -73,5 +73,5 @@ class PictureRecipe(Recipe):
     @classmethod
     def restore(cls, settings: Settings, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         recipe = cls(settings)
-        recipe.form = PictureForm(**state | {"shape": tuple(state["shape"])})
+        recipe.form = PictureForm(tuple(state["shape"]), state["low"], state["high"])
         return recipe
