@@ -122,9 +122,9 @@ def test_mirroring_keeps_left_and_right_apart():
 
 def test_classes_that_differ_only_in_place_are_learned():
     random = np.random.default_rng(0)
-    pixels, corners = random.integers(0, 60, (120, 40, 40), np.uint8), np.arange(120) % 4
+    pixels, corners = random.integers(0, 60, (120, 56, 56), np.uint8), np.arange(120) % 4
     for picture, corner in zip(pixels, corners, strict=True):
-        top, left = 16 * np.array(divmod(corner, 2)) + random.integers(7, 14, 2)
+        top, left = 22 * np.array(divmod(corner, 2)) + random.integers(10, 20, 2)
         picture[top : top + 4, left : left + 4] = 255
     model = netlet.Classifier(**QUICK).fit(pixels, corners)
     assert model.fitted_.blueprints[0]["anywhere"]
