@@ -26,7 +26,10 @@ notes = pl.DataFrame(
         ]
     }
 )
+pixels = random.integers(0, 256, (80, 4, 4), np.uint8)
+tiny = {"layers": [(3, 2, 1, 0, 1)], "hidden": (4,), "anywhere": True}
 models = {
+    "pictures": netlet.Classifier(effort="quick", options=tiny, random_state=0).fit(pixels, pixels[:, 0, 0] > 127),
     "text": netlet.Classifier(random_state=0).fit(notes, price > 110),
     "network": netlet.Classifier(effort="quick", hidden=(4,), random_state=0).fit(table, price > 110),
     "linear": netlet.Regressor(model="linear", polynomial=2, sinusoids=1, random_state=0).fit(table, price),
@@ -34,6 +37,6 @@ models = {
 for name, model in models.items():
     path = Path(__file__).with_name(f"format-{FORMAT}-{name}.netlet")
     model.save(path)
-    rows = (notes if name == "text" else table)[:6]
-    expected = {"rows": rows.to_dicts(), "predictions": model.predict_frame(rows)[0].to_dicts()}
+    rows = pixels[:6].tolist() if name == "pictures" else (notes if name == "text" else table)[:6].to_dicts()
+    expected = {"rows": rows, "predictions": model.predict_frame(rows)[0].to_dicts()}
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
