@@ -50,8 +50,10 @@ def test_names_are_learned_from_their_parts():
 def test_a_list_of_short_repeated_strings_is_still_text():
     fitted = Classifier(**QUICK).fit(["very good", "so good", "very bad", "so bad"] * 10, [1, 1, 0, 0] * 10)
     assert fitted.columns_ == {"text": "text"}
-    for cells, kind in ((["it is good", "it is bad"], "text"), (["New York", "Rome"], "category")):
-        assert Classifier(**QUICK, model="linear").fit({"x": cells * 20}, [1, 0] * 20).columns_ == {"x": kind}
+    assert fitted.predict(["good", "bad"]).tolist() == [1, 0]
+    for opening, kind in (("it is like", "text"), ("Port", "category")):
+        cells = [f"{opening} {letter}" for letter in "abcdefghijkl"] * 10
+        assert Classifier(**QUICK, model="linear").fit({"x": cells}, [1, 0] * 60).columns_ == {"x": kind}
 
 
 def test_odd_cells(model):

@@ -39,7 +39,8 @@ def _are_phrases(cells: pl.Series) -> bool:
     """Short or often repeated texts look like categories. With no other column, they are better learned as texts."""
     if cells.dtype != pl.String:
         return False
-    return cells.name == "text" or 2 * cells.str.contains(r"\w\W*\s\S+\s+\W*\w|\p{Han}{4}").sum() > cells.count()
+    wordy = cells.str.contains(r"\w\W*\s\S+\s+\W*\w|\p{Han}{4}").sum()
+    return cells.name == "text" or (cells.n_unique() > 10 and 2 * wordy > cells.count())
 
 
 def as_data(X: Any) -> tuple[Any, bool]:

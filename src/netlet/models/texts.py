@@ -25,6 +25,7 @@ from netlet.training.linear import solve_linear
 
 OWN_TEXT_BYTES = 20  # a text this long is no stock phrase,
 MOST_COPIES = 0.01  # unless this share of the rows, and over ten, have it
+FEWEST_DISTINCT = 5  # fewer texts are a few set answers, and leave nothing to hold out
 MUCH_TEXT = 1_000_000  # n-grams in all rows
 BASELINE_WEIGHTS = 20_000
 
@@ -54,20 +55,18 @@ class TextRecipe(TableRecipe):
 
     def fingerprints(self, X: pl.DataFrame, examples: Examples) -> np.ndarray:
         """Texts that differ only in case or spacing are copies, and so are rows that share a text of their own."""
-        plain = [
-            X[name].cast(pl.String).fill_null("").str.to_lowercase().str.replace_all(r"\s+", "")
-            for name in self.lexicons
-        ]
-        prints = pl.DataFrame(plain).hash_rows().to_numpy()
+        texts = pl.DataFrame([X[name].cast(pl.String).fill_null("") for name in self.lexicons])
+        plain = pl.all().str.to_lowercase().str.replace_all(r"\s+", "")
+        prints = np.concatenate([piece.select(plain).hash_rows().to_numpy() for piece in texts.iter_slices()])
         if not self._slots():
             return prints
         _, places, copies = np.unique(prints, return_inverse=True, return_counts=True)
-        sizes = np.sum([texts.str.len_bytes().to_numpy() for texts in plain], axis=0)
+        sizes = np.sum([each.str.len_bytes().to_numpy() for each in texts], axis=0)
         own = (sizes >= OWN_TEXT_BYTES) & (copies[places] <= max(MOST_COPIES * len(prints), 10))
         return np.where(own, prints, super().fingerprints(X, examples))
 
     def repeats_by_chance(self, examples: Examples, distinct: np.ndarray) -> bool:
-        return False
+        return len(distinct) < FEWEST_DISTINCT
 
     def plan(self, examples: Examples, outputs: int, classifies: bool) -> Plan:
         rows = len(examples.inputs[0])
