@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from netlet.engine.bags import Bags
 from netlet.errors import NetletError
-from netlet.features.lexicon import Lexicon, knows_a_word
+from netlet.features.lexicon import Lexicon
 from netlet.features.relevance import relevance
 from netlet.models.members import Level
 from netlet.models.recipe import Plan
@@ -127,8 +127,8 @@ def _initialise(network: TextNetwork, job: Job, texts: Bags, lexicon: Lexicon, c
         last = network.layers.weights[-1]
         last.normal_(0, last.shape[1] ** -0.5, generator=generator)
 
-    filled = rows[np.diff(texts.offsets.numpy())[rows] > 0]
-    wordless = np.count_nonzero(~knows_a_word(texts, lexicon.words)[filled]) / max(len(filled), 1)
+    mass, words = network.sums(texts)[rows, MASS:].numpy().T
+    wordless = float(np.mean(words[mass > 0] == 0)) if mass.any() else 0.0
     network.wordless[:] = min(4 * wordless, 1.0) ** 2
     if job.classifies:
         weight = None if job.weight is None else job.weight.numpy()[rows]

@@ -34,8 +34,8 @@ class TextNetwork(nn.Module):
         self.register_buffer("prior", torch.zeros(outputs))
         self.register_buffer("wordless", torch.zeros(1))
 
-    def scores(self, texts: Bags) -> Tensor:
-        sums = functional.embedding_bag(
+    def sums(self, texts: Bags) -> Tensor:
+        return functional.embedding_bag(
             texts.indices,
             self.table,
             texts.offsets,
@@ -44,6 +44,9 @@ class TextNetwork(nn.Module):
             per_sample_weights=texts.weights,
             include_last_offset=True,
         )
+
+    def scores(self, texts: Bags) -> Tensor:
+        sums = self.sums(texts)
         mass, words = sums[:, MASS:WORD].detach(), sums[:, WORD:].detach()
         pooled = sums[:, :MASS] * torch.rsqrt(mass + 1)
         scores: Tensor = self.bias
