@@ -28,6 +28,7 @@ class Hyperparameters:
     first_embeddings: float = 0.2
     first_ramps: float = 0.1
     rank_range: float = 4.0
+    selectivity: float = 1.0  # how far a number that tells little by itself starts scaled down
 
     lr: float = 0.008
     weight_decay: float = 0.1
@@ -46,7 +47,7 @@ class Hyperparameters:
 
 
 # Each does best on another sort of table, and their errors differ enough for the blend to beat them all.
-SHARP = Hyperparameters()
+SHARP = Hyperparameters(selectivity=3.0, scale_rate=1.5)
 SMOOTH = Hyperparameters(
     activation="relu",
     dropout=0.08,
@@ -83,7 +84,7 @@ WAVY = Hyperparameters(
 )
 # The folds, and the kinds of member that are trained on each.
 EFFORTS: dict[str, tuple[Plan, list[Hyperparameters]]] = {
-    "quick": (Plan(folds=3, share=0.15), [replace(SHARP, hidden=(64, 64), steps=700, checks=6, patience=2)]),
+    "quick": (Plan(folds=3, share=0.15), [Hyperparameters(hidden=(64, 64, 64), steps=1_200, checks=10, patience=4)]),
     "normal": (Plan(folds=5, share=0.2), [SHARP, SMOOTH, WAVY]),
     "best": (
         Plan(folds=10, share=0.1),

@@ -18,6 +18,7 @@ from netlet.training.optimizers import new_optimizer
 MOST_EMBEDDED_NUMBERS = 300
 USUAL_ROWS, USUAL_BATCH, USUAL_WIDTH = 4_000, 128, 96  # for which the steps and the rates are stated
 GROWTH = 0.65  # the steps grow with this power of the rows
+CROWDING = 1.4  # of the checks, since a noisy table is at its best within a few epochs
 FEWEST_STEPS = 0.2  # as a share of the stated ones
 
 
@@ -58,7 +59,7 @@ def _budget(job: Job, chosen: Hyperparameters, settings: Settings) -> Budget:
         return Budget(-(-settings.epochs * rows // batch_size), batch_size, min(settings.epochs, 100), None)
     grown = chosen.steps * max((rows / USUAL_ROWS) ** GROWTH, FEWEST_STEPS)
     steps = math.ceil(max(grown, rows / batch_size))
-    return Budget(steps, batch_size, chosen.checks, chosen.patience, always_compiles=True)
+    return Budget(steps, batch_size, chosen.checks, chosen.patience, CROWDING, always_compiles=True)
 
 
 def _optimizer(network: TableNetwork, chosen: Hyperparameters, settings: Settings) -> torch.optim.Optimizer:

@@ -14,7 +14,7 @@ from netlet.training.folds import Job
 
 MOST_ROWS, MOST_CELLS = 50_000, 1_000_000  # from which the numbers' scales and ramps are taken
 FEWEST_ROWS = 2_000
-FAIR_EVIDENCE = 15.0  # at which a number starts at half its scale
+FAIR_EVIDENCE = 15.0
 LEAST_SCALE = 0.05  # since a number may tell nothing by itself, and much beside another
 
 
@@ -48,7 +48,8 @@ def _start_numbers(inputs: TableInputs, job: Job, chosen: Hyperparameters, gener
     numbers = np.where(np.isnan(numbers), centres, numbers)
     steep = chosen.steep_ramps if inputs.shapes else 0
     ramps = place_ramps(numbers, job.target.numpy()[rows], chosen.gentle_ramps, steep, chosen.least_evidence)
-    scales = torch.from_numpy(ramps.evidence / (ramps.evidence + FAIR_EVIDENCE)).clamp(min=LEAST_SCALE)
+    belief = ramps.evidence / (ramps.evidence + FAIR_EVIDENCE)
+    scales = torch.from_numpy(np.maximum(belief**chosen.selectivity, LEAST_SCALE))
     inputs.scale[: inputs.numbers] = scales
     if shapes := inputs.shapes:
         inputs.scale[inputs.numbers :][: inputs.numbers * chosen.per_number] = scales.repeat_interleave(

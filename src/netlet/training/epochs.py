@@ -40,6 +40,7 @@ class Budget:
     batch_size: int
     checks: int
     patience: int | None  # checks without a gain before training ends
+    crowding: float = 1.0  # above 1, the checks lie closer together at the start
     always_compiles: bool = False  # however few the steps, since many members will share the code
 
 
@@ -75,7 +76,7 @@ def train_member(
     done = (np.arange(budget.steps) + 0.5) / budget.steps
     rates = np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP))[:, None] * peaks
     steps = max(round(budget.steps * job.stop), 1)
-    edges = np.unique(np.linspace(0, steps, budget.checks + 1).astype(int))
+    edges = np.unique((np.linspace(0, 1, budget.checks + 1) ** budget.crowding * steps).round().astype(int))
     deck = _Deck(job.fold.train, np.random.default_rng(job.seed))
     predictor = Predictor(network, threads=job.threads, planned_calls=budget.checks * SHARING_MEMBERS)
 
