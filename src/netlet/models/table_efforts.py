@@ -1,5 +1,6 @@
 """The kinds of table network that each effort trains. `Settings.options` may set any field of `Hyperparameters`."""
 
+import math
 from dataclasses import dataclass, fields, replace
 
 from netlet.errors import NetletError
@@ -40,10 +41,10 @@ class Hyperparameters:
     category_rate: float = 0.3
     width_damping: float = 0.5  # the first layer's rate falls with this power of its inputs
 
-    batch_size: int = 128
-    steps: int = 2_200  # for 4,000 training rows; more rows get more
-    checks: int = 20
-    patience: int = 7
+    batch_size: int | None = None  # by default, it follows the table's size
+    steps: int = 1_900  # for 4,000 training rows in batches of 128; more rows get more
+    checks: int = 14
+    patience: int = 5
 
 
 # Each does best on another sort of table, and their errors differ enough for the blend to beat them all.
@@ -92,6 +93,7 @@ EFFORTS: dict[str, tuple[Plan, list[Hyperparameters]]] = {
         + [replace(each, hidden=(192, 192, 192), steps=2 * each.steps, checks=30) for each in (SHARP, SMOOTH, WAVY)],
     ),
 }
+ROWS_FOR_ALL_FOLDS = 35_000
 
 
 def variants(settings: Settings) -> list[Hyperparameters]:
@@ -103,5 +105,8 @@ def variants(settings: Settings) -> list[Hyperparameters]:
     return [replace(variant, **chosen) for variant in EFFORTS[settings.effort][1]]
 
 
-def plan(settings: Settings) -> Plan:
-    return replace(EFFORTS[settings.effort][0], variants=len(variants(settings)))
+def plan(settings: Settings, rows: int) -> Plan:
+    """A large table gains more from long training than from many folds."""
+    usual = EFFORTS[settings.effort][0]
+    folds = min(usual.folds, max(math.ceil(usual.folds * ROWS_FOR_ALL_FOLDS / max(rows, 1)), 2))
+    return replace(usual, folds=folds, variants=len(variants(settings)))

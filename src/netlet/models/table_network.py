@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -16,10 +17,11 @@ from netlet.training.folds import Job, Member, Progress
 from netlet.training.optimizers import new_optimizer
 
 MOST_EMBEDDED_NUMBERS = 300
-USUAL_ROWS, USUAL_BATCH, USUAL_WIDTH = 4_000, 128, 96  # for which the steps and the rates are stated
-GROWTH = 0.65  # the steps grow with this power of the rows
+USUAL_BATCH, USUAL_WIDTH = 128, 96  # for which the steps and the rates are stated
+LARGE_TABLE = 40_000  # rows, from which batches are twice the usual size
+# Training rows, and the multiple of the stated steps that they get. Between these, it follows a power law.
+GROWTH = {300: 0.2, 4_000: 1, 20_000: 2.8, 120_000: 22, 1_000_000: 80, 10_000_000: 250}
 CROWDING = 1.4  # of the checks, since a noisy table is at its best within a few epochs
-FEWEST_STEPS = 0.2  # as a share of the stated ones
 
 
 def train(job: Job, report: Progress, layout: TableLayout, settings: Settings) -> Member:
@@ -52,13 +54,14 @@ def _input_sizes(layout: TableLayout, chosen: Hyperparameters) -> dict[str, int]
 def _budget(job: Job, chosen: Hyperparameters, settings: Settings) -> Budget:
     rows = len(job.fold.train)
     # By the size of the whole table, and a power of two, so that all folds share one compiled step.
-    batch_size = min(chosen.batch_size, len(job.target))
-    if settings.batch_size is None:
+    wanted = chosen.batch_size or USUAL_BATCH * (1 if len(job.target) < LARGE_TABLE else 2)
+    batch_size = min(wanted, len(job.target))
+    if chosen.batch_size is None:
         batch_size = 1 << (batch_size.bit_length() - 1)
     if settings.epochs is not None:
         return Budget(-(-settings.epochs * rows // batch_size), batch_size, min(settings.epochs, 100), None)
-    grown = chosen.steps * max((rows / USUAL_ROWS) ** GROWTH, FEWEST_STEPS)
-    steps = math.ceil(max(grown, rows / batch_size))
+    multiple = np.exp(np.interp(np.log(rows), np.log([*GROWTH]), np.log([*GROWTH.values()])))
+    steps = math.ceil(max(chosen.steps * multiple * USUAL_BATCH / wanted, rows / batch_size))
     return Budget(steps, batch_size, chosen.checks, chosen.patience, CROWDING, always_compiles=True)
 
 

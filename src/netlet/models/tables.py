@@ -103,7 +103,9 @@ class TableRecipe(Recipe):
         return X[[each.name for each in self.readings if each.kind != "ignored"]].hash_rows().to_numpy()
 
     def plan(self, examples: Examples, outputs: int, classifies: bool) -> Plan:
-        return Plan(refits=1) if self.settings.model == "linear" else table_efforts.plan(self.settings)
+        if self.settings.model == "linear":
+            return Plan(refits=1)
+        return table_efforts.plan(self.settings, len(examples.inputs[0]))
 
     def train(self, job: Job, report: Progress) -> Member:
         if self.settings.model != "linear":
