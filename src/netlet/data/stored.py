@@ -130,7 +130,9 @@ def _store(chunks: Iterable[pl.DataFrame]) -> StoredTable:
         for frame in _joined(chunks):
             spans = {}
             for cells in frame.get_columns():
-                packed = cells.to_frame().write_ipc_stream(None).getbuffer()
+                # Arrow's older layout of texts is several times quicker to read back.
+                level = pl.CompatLevel.oldest() if cells.dtype == pl.String else pl.CompatLevel.newest()
+                packed = cells.to_frame().write_ipc_stream(None, compat_level=level).getbuffer()
                 spans[cells.name] = slice(file.tell(), file.tell() + len(packed))
                 file.write(packed)
             pieces.append(_Piece(first, frame.height, spans))

@@ -56,7 +56,8 @@ class Search:
 
     def plan(self, recipe: Recipe, usual: Plan) -> Plan:
         if recipe.name != "table" or recipe.settings.model == "linear":
-            subject = "the linear model" if recipe.settings.model == "linear" else f"models of {recipe.name}"
+            others = {"text": "texts (--drop leaves a column out)", "pictures": "pictures"}
+            subject = others.get(recipe.name, "the linear model")
             raise NetletError(f"Tuning is for networks on numbers, categories and dates, not for {subject}.")
         return replace(usual, folds=FOLDS, share=1 / FOLDS)
 
@@ -105,13 +106,14 @@ class Search:
         """
         ranked = sorted((trial for trial in self.trials if trial.loss is not None), key=lambda trial: trial.loss or 0)
         needed = _once(ranked[:1] + [trial for trial in ranked if not trial.options])
-        leaders = {trial.variant: trial for trial in reversed(ranked) if trial.options}
+        leaders = {trial.variant: trial for trial in reversed(ranked)}
         others = [trial for trial in ranked if leaders.get(trial.variant) is trial] + ranked
         ranked = _once(needed + others)[: len(needed) + MORE_MEMBERS]
         costs = np.cumsum([scale * self._seconds(trial) for trial in ranked])
         left = self._started + self.time_limit - monotonic()
-        count = max(np.sum(costs <= FINAL_SHARE * self.time_limit), np.sum(costs[: len(needed)] <= GRACE * left), 1)
-        return ranked[: int(count)]
+        affordable = costs <= FINAL_SHARE * self.time_limit
+        affordable[: len(needed)] |= costs[: len(needed)] <= GRACE * left
+        return ranked[: max(int(affordable.sum()), 1)]
 
     def _seconds(self, trial: Trial) -> float:
         """By the usual pace of its shape, since the first of each was compiled as well."""
