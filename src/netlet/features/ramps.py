@@ -10,6 +10,8 @@ import numpy as np
 
 PLACES = 256  # in each column, at which a jump is looked for
 FEWEST_ROWS = 3  # on each side of a jump
+FEWEST_IN_SPIKE = 10
+SPIKE_DISCOUNT = 4  # since among so many single values, some stand out by chance
 MOST_SIGNALS = 12  # classes or targets to look at
 
 
@@ -64,18 +66,32 @@ def _jumps(counts: np.ndarray, sums: np.ndarray, most: int, least_evidence: floa
     places, active = np.arange(PLACES + 1), np.arange(len(counts))
     left, right = np.zeros_like(counts), np.full_like(counts, PLACES)  # the nearest cuts around each place
     for turn in range(max(most, 1)):
-        lines = np.arange(len(active))[:, None]
-        below, above = counts - counts[lines, left], counts[lines, right] - counts
-        gaps = (sums - sums[lines, left]) * above[..., None] - (sums[lines, right] - sums) * below[..., None]
-        gains = np.einsum("cps,cps->cp", gaps, gaps) / sums.shape[2] / np.maximum(below * above * (below + above), 1)
-        gains[np.minimum(below, above) < FEWEST_ROWS] = 0
+        gains = _gains(counts, sums, left, right)
         best, gain = gains.argmax(1)[:, None], gains.max(1)
         going = gain > least_evidence
         evidence[active] += gain * (going | (turn == 0))
         if turn == most or not going.any():
             break
-        jumps[active, turn] = counts[lines, best][:, 0] * going
+        jumps[active, turn] = np.take_along_axis(counts, best, 1)[:, 0] * going
         left = np.where(places >= best, np.maximum(left, best), left)
         right = np.where(places <= best, np.minimum(right, best), right)
         active, counts, sums, left, right = (each[going] for each in (active, counts, sums, left, right))
     return jumps, evidence
+
+
+def _gains(counts: np.ndarray, sums: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """How much of the signals' squares a cut at each place would explain, given the nearest cuts so far."""
+    lines = np.arange(len(counts))[:, None]
+    below, above = counts - counts[lines, left], counts[lines, right] - counts
+    before, rows = sums[lines, left], np.maximum(below + above, 1)
+    means = (sums[lines, right] - before) / rows[..., None]
+    gains = _mean_square(sums - before - means * below[..., None]) * rows / np.maximum(below * above, 1)
+    # One odd value amid ordinary ones hardly moves either side's mean, so it is also judged by itself.
+    own = np.diff(counts)
+    spikes = _mean_square(np.diff(sums, axis=1) - means[:, :-1] * own[..., None]) / np.maximum(own, 1)
+    gains[:, :-1] = np.maximum(gains[:, :-1], spikes * (own >= FEWEST_IN_SPIKE) / SPIKE_DISCOUNT)
+    return gains * (np.minimum(below, above) >= FEWEST_ROWS)
+
+
+def _mean_square(signals: np.ndarray) -> np.ndarray:
+    return np.einsum("cps,cps->cp", signals, signals) / signals.shape[2]

@@ -18,6 +18,7 @@ from netlet.training.optimizers import new_optimizer
 
 MOST_EMBEDDED_NUMBERS = 300
 USUAL_BATCH, USUAL_WIDTH = 128, 96  # for which the steps and the rates are stated
+MANY_INPUTS = 250
 LARGE_TABLE = 40_000  # rows, from which batches are twice the usual size
 # Training rows, and the multiple of the stated steps that they get. Between these, it follows a power law.
 GROWTH = {300: 0.2, 4_000: 1, 20_000: 2.8, 120_000: 22, 1_000_000: 80, 10_000_000: 250}
@@ -78,7 +79,8 @@ def _optimizer(network: TableNetwork, chosen: Hyperparameters, settings: Setting
     add([first], 1 / damping, chosen.weight_decay * damping)
     add(later, 1, chosen.weight_decay)
     add(list(network.layers.biases), 1)
-    add([inputs.scale], chosen.scale_rate, chosen.scale_decay)
+    # Among very many inputs, freely moving scales pick out those that fit by chance.
+    add([inputs.scale], chosen.scale_rate / max(inputs.width / MANY_INPUTS, 1) ** 2, chosen.scale_decay)
     if shapes := inputs.shapes:
         add([shapes.frequencies, shapes.phases, shapes.of_waves], chosen.wave_rate)
         add([shapes.of_ramps], chosen.ramp_rate)

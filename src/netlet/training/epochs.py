@@ -43,6 +43,11 @@ class Budget:
     crowding: float = 1.0  # above 1, the checks lie closer together at the start
     always_compiles: bool = False  # however few the steps, since many members will share the code
 
+    @classmethod
+    def of_epochs(cls, epochs: int, rows: int, batch_size: int) -> "Budget":
+        """All of the epochs that the user asked for."""
+        return cls(-(-epochs * rows // batch_size), batch_size, min(epochs, 100), None)
+
 
 def make_optimizer(name: str, parameters: Iterable[nn.Parameter], lr: float | None) -> torch.optim.Optimizer:
     kind, options = OPTIMIZERS[name]
@@ -62,7 +67,7 @@ def train_member(
     trainer = Trainer(
         network,
         job.inputs,
-        [job.target] if job.weight is None else [job.target, job.weight],
+        job.targets,
         loss=mean_loss,
         optimizer=optimizer,
         batch_size=budget.batch_size,
@@ -77,7 +82,7 @@ def train_member(
     rates = np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP))[:, None] * peaks
     steps = max(round(budget.steps * job.stop), 1)
     edges = np.unique((np.linspace(0, 1, budget.checks + 1) ** budget.crowding * steps).round().astype(int))
-    deck = _Deck(job.fold.train, np.random.default_rng(job.seed))
+    deck = Deck(job.fold.train, np.random.default_rng(job.seed))
     predictor = Predictor(network, threads=job.threads, planned_calls=budget.checks * SHARING_MEMBERS)
 
     held = [column[torch.from_numpy(job.fold.held)] for column in job.inputs]
@@ -98,7 +103,7 @@ def train_member(
     return stopping.member(network, blueprint, budget.steps * epochs_per_step, trainer.engine, trainer.reason)
 
 
-class _Deck:
+class Deck:
     """Deals one shuffled epoch after another. Batches run across epochs, so that none is short."""
 
     def __init__(self, rows: np.ndarray, random: np.random.Generator) -> None:

@@ -44,7 +44,7 @@ class Stopping:
     def __init__(self, job: Job, patience: int | None = None) -> None:
         fold = job.fold
         self.parts, self.target = fold.parts, job.target[fold.held]
-        self.weight = np.ones(len(fold.held)) if job.weight is None else job.weight[fold.held].numpy()
+        self.weight = job.weights(fold.held)
         self.voters = np.vstack([fold.advisers, np.ones(len(fold.advisers))])  # the last choice is by all parts
         self.patience = patience or np.inf
         self.best = np.full(len(self.voters), np.inf)
