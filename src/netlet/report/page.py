@@ -8,7 +8,6 @@ from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from netlet.report.wording import cell
 
@@ -94,7 +93,7 @@ class Page:
         sections = [section for section in self.sections if section.blocks]
         has_charts = any(isinstance(block, Chart) for section in sections for block in section.blocks)
         plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8") if has_charts else ""
-        return _templates().get_template("page.html").render(page=self, sections=sections, plotly=Markup(plotly))
+        return _templates().get_template("page.html").render(page=self, sections=sections, plotly=plotly)
 
 
 @cache
