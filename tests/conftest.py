@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from netlet.cli.app import run
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
@@ -10,3 +12,17 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NETLET_CACHE", str((root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "cache"))
         yield
+
+
+@pytest.fixture
+def netlet(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder, check its exit status, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def netlet(*arguments, status=0):
+        ended = run(list(arguments))
+        printed = capsys.readouterr()
+        assert ended == status, printed.err
+        return printed
+
+    return netlet

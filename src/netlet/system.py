@@ -5,6 +5,7 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,7 @@ from types import ModuleType
 from netlet.errors import NetletError
 
 
+@cache  # it reads several files, which would be most of the time of predicting one row
 def usable_cpus() -> int:
     """The CPUs that this process may really use, a container's quota included."""
     from joblib import cpu_count
@@ -23,6 +25,11 @@ def cache_folder(purpose: str) -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("NETLET_CACHE") or user_cache_path("netlet")) / purpose
+
+
+def check_folder_of(path: str | os.PathLike[str]) -> None:
+    if not Path(path).resolve().parent.is_dir():
+        raise NetletError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
 
 
 @contextmanager

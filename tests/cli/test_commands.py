@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from netlet.cli.app import run
 from netlet.data.tables import read_table
 from netlet.models.estimators import Estimator
 
@@ -25,17 +24,8 @@ def shop(rows=240, seed=0):
 
 
 @pytest.fixture
-def netlet(tmp_path, monkeypatch, capsys):
-    """Run a command in a folder that holds shop.csv, and return what it printed."""
-    monkeypatch.chdir(tmp_path)
+def netlet(netlet):
     shop().write_csv("shop.csv")
-
-    def netlet(*arguments, status=0):
-        ended = run(list(arguments))
-        printed = capsys.readouterr()
-        assert ended == status, printed.err
-        return printed
-
     return netlet
 
 

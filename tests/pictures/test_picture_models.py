@@ -9,7 +9,6 @@ from pictures.drawings import bars, idx_bytes, write_classes
 from PIL import ExifTags, Image
 
 import netlet
-from netlet.cli.app import run
 from netlet.errors import NetletError
 from netlet.features.augmenting import moved
 from netlet.models.picture_design import design
@@ -25,13 +24,9 @@ def model():
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
+def command(netlet):
     def command(line, status=0):
-        ended = run([*line.split(), "--threads", "1", "--json"])
-        printed = capsys.readouterr()
-        assert ended == status, printed.err
+        printed = netlet(*line.split(), "--threads", "1", "--json", status=status)
         return printed.err if status else json.loads(printed.out)
 
     return command
@@ -182,6 +177,14 @@ def test_the_commands_take_folders_and_single_files(command, tmp_path):
     assert "broken.png, since it is damaged" in command("predict model.netlet bars/flat/broken.png", status=2)
     assert "an input" in command("predict model.netlet new --out new/flat/000.png", status=2)
     assert "sub-folder for each class" in command("train new/flat", status=2)
+
+
+def test_a_model_file_counts_skipped_files_without_naming_them(command, tmp_path):
+    write_classes(tmp_path / "bars", *bars(40))
+    (tmp_path / "bars/flat/a-private-name.png").write_bytes(b"no picture")
+    assert "a-private-name" in str(command("train bars --model linear")["findings"])
+    assert b"a-private-name" not in (tmp_path / "model.netlet").read_bytes()
+    assert "Skipped 1 file." in [finding["message"] for finding in netlet.load("model.netlet").findings_]
 
 
 def test_idx_files_and_png_files_give_the_same_model(command, tmp_path):

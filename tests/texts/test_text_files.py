@@ -4,7 +4,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from netlet.cli.app import run
 from netlet.data.texts import read_labelled_texts
 from netlet.errors import NetletError
 
@@ -23,17 +22,8 @@ def read(folder, training=True):
 
 
 @pytest.fixture
-def netlet(tmp_path, monkeypatch, capsys, model):
-    """Run a command in a folder that holds saved.netlet, and return what it printed."""
-    monkeypatch.chdir(tmp_path)
+def netlet(netlet, model):
     model.save("saved.netlet")
-
-    def netlet(*arguments, status=0):
-        ended = run(list(arguments))
-        printed = capsys.readouterr()
-        assert ended == status, printed.err
-        return printed
-
     return netlet
 
 

@@ -1,11 +1,13 @@
 """What a fit or an evaluation found out, as plain data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from netlet.training.folds import Curve
+if TYPE_CHECKING:  # the command line reads results before it loads PyTorch
+    from netlet.training.folds import Curve
 
 Metrics = dict[str, float]
 """accuracy, balanced_accuracy, log_loss, brier and auc; or rmse, mae and r2. An undefined one is left out."""
@@ -17,6 +19,14 @@ class Finding(TypedDict):
     kind: str
     columns: list[str]
     message: str
+
+
+def leaking_columns(findings: Iterable[Finding]) -> list[str]:
+    return list(dict.fromkeys(name for finding in findings if finding["kind"] == "leak" for name in finding["columns"]))
+
+
+def main_metric(metrics: Metrics) -> str:
+    return "accuracy" if "accuracy" in metrics else "rmse"
 
 
 def counted(count: int, noun: str) -> str:
@@ -53,7 +63,7 @@ class HeldOut:
     lower: np.ndarray | None  # (n, targets), the 90% prediction interval
     upper: np.ndarray | None
     time: np.ndarray | None  # (n,) numbers or datetime64
-    curves: list[Curve]  # one for each member that was trained in epochs
+    curves: list["Curve"]  # one for each member that was trained in epochs
     sampled: np.ndarray  # places in the arrays above: a random sample, and then any of the worst rows not yet in it
     random: int  # how many of `sampled` are the random sample
     sample: Any  # those rows of X, in a form that `predict` takes; for a table, a Polars frame

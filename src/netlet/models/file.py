@@ -15,14 +15,14 @@ import torch
 
 from netlet.errors import NetletError
 from netlet.evaluation.calibration import Spread
-from netlet.evaluation.results import Scores
+from netlet.evaluation.results import Finding, Scores
 from netlet.models.estimators import Classifier, Estimator, Regressor
 from netlet.models.fitted import Fitted
 from netlet.models.recipe import recipe_class
 from netlet.models.settings import Settings
 from netlet.models.targets import Target
 from netlet.nets.ensemble import Ensemble
-from netlet.system import replacing
+from netlet.system import check_folder_of, replacing
 
 FORMAT = 1
 PLAIN_FIELDS = ("blueprints", "findings", "importances", "engine", "engine_reason", "rows", "named")
@@ -38,8 +38,7 @@ LABEL_READERS: dict[str, Any] = {
 
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
-    if not Path(path).parent.is_dir():
-        raise NetletError(f"Cannot save {path}: there is no folder {Path(path).parent}.")
+    check_folder_of(path)
     fitted = model.fitted_
     state, recipe_arrays = fitted.recipe.state()
     groups = {
@@ -66,6 +65,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
         },
         "scores": asdict(fitted.scores),
         **{name: getattr(fitted, name) for name in PLAIN_FIELDS},
+        "findings": [_without_file_names(finding) for finding in fitted.findings],
     }
     text = json.dumps(description, ensure_ascii=False, default=lambda value: value.tolist())
     arrays["sha256"] = np.frombuffer(_digest(text, arrays), np.uint8)
@@ -123,6 +123,13 @@ def _estimator(saved: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimato
         random_state=saved["random_state"],
     )
     return model._adopt(fitted, None)
+
+
+def _without_file_names(finding: Finding) -> Finding:
+    """A picture's file may well be named after a person."""
+    if finding["kind"] != "skipped_files":
+        return finding
+    return {**finding, "message": finding["message"].partition(":")[0] + "."}
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> bytes:
