@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.special import softmax
 from sklearn import metrics
 
-from netlet.evaluation.calibration import RESTRAINT, blend, softmax
+from netlet.evaluation.calibration import RESTRAINT, blend
 from netlet.evaluation.metrics import Scorer, losses
 
 
 def classes(random, rows, count=2):
-    chances = softmax(random.normal(0, 1.2, (rows, count)).round(1))
+    chances = softmax(random.normal(0, 1.2, (rows, count)).round(1), axis=1)
     return (random.random((rows, 1)) > chances.cumsum(1)).sum(1), chances
 
 
@@ -68,7 +69,7 @@ def test_blending_finds_the_best_factors(boldness):
     outputs = boldness * (np.log(chances) + random.normal(size=(2, 1000, 3)) * np.array([0.3, 1])[:, None, None])
 
     def loss(factors):
-        fit = losses(truth, softmax(np.tensordot(factors, outputs, 1))).sum()
+        fit = losses(truth, softmax(np.tensordot(factors, outputs, 1), axis=1)).sum()
         return fit + RESTRAINT / 2 * np.square(factors - 0.5).sum()
 
     best = minimize(loss, [0.1 / boldness] * 2, bounds=[(0, None)] * 2).fun

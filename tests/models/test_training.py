@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from netlet import Classifier, NetletError, Regressor
-from netlet.models import estimators, members
+from netlet.models import members, settings
 
 SMALL = {"effort": "quick", "hidden": (32,), "epochs": 15, "lr": 0.03, "batch_size": 32, "random_state": 0}
 X = np.random.default_rng(0).normal(size=(300, 3))
@@ -87,7 +87,7 @@ def test_very_few_rows_and_one_left_over(rows):
 
 
 def test_threads_follow_the_containers_quota(monkeypatch):
-    monkeypatch.setattr(estimators, "_cpus", lambda: 2)
+    monkeypatch.setattr(settings, "usable_cpus", lambda: 2)
     monkeypatch.setattr("os.cpu_count", lambda: 64)
     workers, shares = set(), []
 

@@ -5,7 +5,7 @@ import sys
 from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
@@ -13,6 +13,7 @@ from rich.table import Table
 
 from netlet import lessons
 from netlet.cli.console import print_json
+from netlet.cli.options import Engine, Json
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
@@ -25,9 +26,9 @@ def lesson(
         Path | None, typer.Option(help="A folder with the data, in place of a download.", exists=True)
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder for the lesson's page.", file_okay=False)] = Path(),
-    engine: Annotated[Literal["auto", "native", "torch"], typer.Option(help="What runs the training.")] = "auto",
+    engine: Engine = "auto",
     source: Annotated[bool, typer.Option("--source", help="Print the script instead of running it.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Run a classic first experiment, and write a page with its pictures."""
     if name is None:

@@ -13,7 +13,7 @@ _CLASSES = 5
 
 def answer(model: Any, text: str, as_json: bool) -> None:
     if (column := model.text_column()) is None:
-        used = [name for name, kind in model.columns_.items() if kind != "ignored"]
+        used = model.fitted_.recipe.used_columns
         needs = f"the column{'s' * (len(used) > 1)} {quoted(used)}" if used else "pictures"
         raise NetletError(
             f"--text is for a model of one text column, and this one reads {needs}. Give it DATA instead."

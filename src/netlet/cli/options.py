@@ -20,6 +20,7 @@ Model = Annotated[Path, Argument(help="A model that netlet train wrote.", readab
 ModelOut = Annotated[
     Path, Option("--out", metavar="FILE", help="The model. Its report goes beside it, as .html.", readable=False)
 ]
+Engine = Annotated[Literal["auto", "native", "torch"], Option(help="What runs the network.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Targets = Annotated[
     list[str] | None, Option("--target", metavar="COL", help="The column to predict. Repeat it for several numbers.")
@@ -38,7 +39,7 @@ class Files:
 @dataclass
 class Machine:
     threads: Annotated[int | None, Option(min=1, metavar="N", help="How many CPUs to use. [default: all]")] = None
-    engine: Annotated[Literal["auto", "native", "torch"], Option(help="What runs the network.")] = "auto"
+    engine: Engine = "auto"
     device: Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or mps.")] = None
 
     def __post_init__(self) -> None:

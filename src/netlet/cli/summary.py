@@ -6,25 +6,23 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from netlet.cli.console import say
+from netlet.evaluation.results import Evaluation, Finding, Metrics, Scores, leaking_columns, main_metric
 from netlet.report.wording import metric_name, metric_value, number
-
-if TYPE_CHECKING:
-    from netlet.evaluation.results import Evaluation, Finding, Metrics, Scores
 
 _SHOWN_METRICS = ("accuracy", "balanced_accuracy", "log_loss", "auc", "rmse", "mae", "r2", "coverage")
 _MOST_FINDINGS = 12
 _MOST_TERMS = 12
 
 
-def scores_result(scores: "Scores", findings: list["Finding"]) -> dict[str, Any]:
+def scores_result(scores: Scores, findings: list[Finding]) -> dict[str, Any]:
     result = asdict(scores)
     return result | {"scored_rows": result["rows"], "findings": findings}
 
 
-def training_result(model: Any, tested: "Evaluation | None") -> dict[str, Any]:
+def training_result(model: Any, tested: Evaluation | None) -> dict[str, Any]:
     result = scores_result(model.scores_, model.findings_) | {
         "task": model.task_,
         "target": model.target_names_,
@@ -42,7 +40,7 @@ def training_result(model: Any, tested: "Evaluation | None") -> dict[str, Any]:
     return result
 
 
-def show_training(model: Any, tested: "Evaluation | None") -> None:
+def show_training(model: Any, tested: Evaluation | None) -> None:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(model.columns_.values()).most_common())
     _paragraph(
         f"Learned {', '.join(map(repr, model.target_names_))} from {model.n_rows_:,} rows"
@@ -51,16 +49,15 @@ def show_training(model: Any, tested: "Evaluation | None") -> None:
     if model.engine_reason_:
         _paragraph(f"It did not run natively: {model.engine_reason_}")
     say()
-    leaks = dict.fromkeys(name for each in model.findings_ if each["kind"] == "leak" for name in each["columns"])
-    show_scores(model.scores_, list(leaks), tested.scores.metrics if tested else None)
+    show_scores(model.scores_, leaking_columns(model.findings_), tested.scores.metrics if tested else None)
     _paragraph(f"Scored on {model.scores_.rows:,} rows that the model had not seen: {model.scores_.method}.")
     _show_drivers(model)
     test_findings = [f"In the test data: {each['message']}" for each in tested.findings] if tested else []
     show_findings([*(finding["message"] for finding in model.findings_), *test_findings])
 
 
-def show_scores(scores: "Scores", leaks: list[str], test: "Metrics | None" = None) -> None:
-    key = "accuracy" if "accuracy" in scores.metrics else "rmse"
+def show_scores(scores: Scores, leaks: list[str], test: Metrics | None = None) -> None:
+    key = main_metric(scores.metrics)
     bounds = " to ".join(metric_value(key, bound) for bound in scores.intervals.get(key, []))
     interval = f" (95% interval {bounds})" if bounds else ""
     say(f"{metric_name(key)} {metric_value(key, scores.metrics[key])}{interval}", bold=True)
@@ -89,7 +86,7 @@ def show_findings(messages: list[str]) -> None:
         say(f"- and {len(messages) - _MOST_FINDINGS:,} more, which --json lists")
 
 
-def _show_table(rows: dict[str, "Metrics"]) -> None:
+def _show_table(rows: dict[str, Metrics]) -> None:
     keys = [key for key in _SHOWN_METRICS if key in rows["this model"]]
     lines = [["", *map(metric_name, keys)]]
     lines += [

@@ -1,4 +1,4 @@
-"""How large a table or a picture may be. docs/files.md and docs/pictures.md state these limits."""
+"""How large a table or a picture may be. docs/limits.md states these limits."""
 
 from netlet.errors import NetletError
 

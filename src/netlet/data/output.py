@@ -13,7 +13,7 @@ from typing import IO, Any, cast
 import polars as pl
 
 from netlet.errors import NetletError
-from netlet.system import replacing
+from netlet.system import check_folder_of, replacing
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _ROW_GROUP = 50_000
@@ -31,10 +31,8 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
         raise NetletError(f"Cannot write {path}: it is a pipe or a device. Give a file name.")
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise NetletError(f"Cannot write {path}: it is an input of this command. Choose another name with --out.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise NetletError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if not os.access(folder, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
+    check_folder_of(path)
+    if not os.access(path.resolve().parent, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise NetletError(f"Cannot write {path}: permission denied.")
 
 

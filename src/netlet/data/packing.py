@@ -52,25 +52,29 @@ def file_format(path: Path) -> str:
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
     """The file's text with its line ends as written. Without an `encoding`, it is detected."""
-    sample = _telling_bytes(path)
-    encoding = encoding or detect_encoding(sample)
-    with _open_bytes(path) as stream:
-        try:
-            text = io.TextIOWrapper(stream, encoding, newline="")
-        except LookupError:
-            raise NetletError(f"--encoding {encoding!r} is unknown. Try utf-8, gbk, cp1252 or utf-16.") from None
-        try:
-            yield text
-        except UnicodeError:
-            raise NetletError(
-                f"it is not valid {encoding} text. If it is text, save it as UTF-8 or give --encoding."
-            ) from None
+    with decoding(_telling_bytes(path), encoding) as chosen, _open_bytes(path) as stream:
+        yield io.TextIOWrapper(stream, chosen, newline="")
 
 
-def detect_encoding(data: bytes) -> str:
+@contextmanager
+def decoding(sample: bytes, encoding: str | None) -> Iterator[str]:
+    """Give the named encoding or else the sample's, and explain a failure to decode by it."""
     import chardet
 
-    return chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    if not encoding:
+        encoding = (
+            chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+        )
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise NetletError(f"--encoding {encoding!r} is unknown. Try utf-8, gbk, cp1252 or utf-16.") from None
+    try:
+        yield encoding
+    except UnicodeError:
+        raise NetletError(
+            f"it is not valid {encoding} text. If it is text, save it as UTF-8 or give --encoding."
+        ) from None
 
 
 def _telling_bytes(path: Path) -> bytes:

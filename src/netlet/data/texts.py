@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from netlet.data.folders import TRAIN_FOLDERS, shown, start_of_classes, visible_files
-from netlet.data.packing import detect_encoding
+from netlet.data.packing import decoding
 from netlet.errors import NetletError
 
 _NOTICE = re.compile(r"(read_?me|licen[cs]e|copying)\.txt", re.IGNORECASE)
@@ -105,12 +105,8 @@ def _lines(path: Path, encoding: str | None) -> list[str]:
 
 
 def _read(path: Path, encoding: str | None) -> str:
-    encoding = encoding or detect_encoding(path.read_bytes())
     try:
-        return path.read_text(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise NetletError(f"--encoding {encoding!r} is unknown. Try utf-8, gbk, cp1252 or utf-16.") from None
-    except UnicodeError:
-        raise NetletError(
-            f"Cannot read {path}: it is not valid {encoding} text. If it is text, save it as UTF-8 or give --encoding."
-        ) from None
+        with decoding(path.read_bytes(), encoding) as chosen:
+            return path.read_text(chosen).removeprefix("\ufeff")
+    except NetletError as error:
+        raise NetletError(f"Cannot read {path}: {error}") from None

@@ -3,16 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from netlet.errors import NetletError
 
 RESTRAINT = 10.0  # the pull toward a plain average, in nats: it matters only where rows are few
 LEVELS = np.linspace(0, 1, 401)
-
-
-def softmax(logits: np.ndarray, axis: int = 1) -> np.ndarray:
-    powers = np.exp(logits - logits.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
 
 
 def blend(outputs: np.ndarray, neutral: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ def importances(
     for job, run in members:
         rows = torch.from_numpy(thinned(job.fold.held, wanted))
         inputs, target = [column[rows] for column in job.inputs], job.target[rows]
-        weight = torch.ones(len(rows)) if job.weight is None else job.weight[rows]
+        weight = torch.from_numpy(job.weights(rows.numpy())).float()
         mixed = torch.from_numpy(np.random.default_rng(job.seed).permutation(len(rows)))
         usual = row_losses(run(inputs), target)
         for name, own in places.items():

@@ -50,9 +50,6 @@ class Categories:
         codes = [index.setdefault(canonical(cell), len(index) - 1) for cell in distinct]
         return cls(list(index)[1:], np.array(codes, dtype=np.int32)[places])
 
-    def take(self, rows: np.ndarray) -> "Categories":
-        return Categories(self.levels, self.codes[rows])
-
 
 class Vocabulary:
     """Finds cells among the levels that a model was trained on.

@@ -3,10 +3,10 @@
 from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
 from netlet.data.scratch import roomy_empty
 from netlet.engine.bags import Bags, Column
-from netlet.evaluation.calibration import softmax
 from netlet.models.recipe import Recipe
 from netlet.nets.ensemble import Ensemble
 from netlet.training.cluster import cluster_threads
@@ -36,4 +36,4 @@ def _predict(
     recipe: Recipe, ensemble: Ensemble, classifies: bool, threads: int, inputs: list[Column], report: Progress
 ) -> np.ndarray:
     outputs = recipe.outputs(ensemble, inputs, threads).cpu()
-    return softmax(outputs.numpy().astype(float)) if classifies else ensemble.in_own_units(outputs).numpy()
+    return softmax(outputs.numpy().astype(float), axis=1) if classifies else ensemble.in_own_units(outputs).numpy()

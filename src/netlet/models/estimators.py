@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from functools import cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any, ClassVar, Self
@@ -28,9 +27,8 @@ from netlet.models.inputs import as_data
 from netlet.models.learning import learn
 from netlet.models.rows import read_rows, weigh_classes
 from netlet.models.search import Search
-from netlet.models.settings import Settings
+from netlet.models.settings import Settings, seed_from, thread_count
 from netlet.models.targets import CLASSIFICATION, REGRESSION, read_target, shape_of
-from netlet.system import usable_cpus
 from netlet.training.folds import Progress, limited_threads
 
 
@@ -132,7 +130,7 @@ class Estimator(BaseEstimator):
         progress: Progress | None,
         search: Search | None,
     ) -> Self:
-        started, settings, threads = perf_counter(), self._settings(), self._threads()
+        started, settings, threads = perf_counter(), self._settings(), thread_count(self.n_jobs)
         if y is None:
             raise NetletError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, named = as_data(X)
@@ -150,7 +148,8 @@ class Estimator(BaseEstimator):
 
         with limited_threads(threads), torch.random.fork_rng(devices=[]):
             learned = X if len(rows) == len(X) else X[rows.places]
-            seed = 0 if search and self.random_state is None else self._seed()  # or it could not be resumed
+            # A search with no fixed seed could not be resumed.
+            seed = 0 if search and self.random_state is None else seed_from(self.random_state)
             fitted, held_out = learn(learned, target, rows, settings, seed, threads, progress, search)
         fitted.findings += checks.blank_targets(int(np.count_nonzero(~filled)), target.names)
         fitted.named, fitted.seconds = named, perf_counter() - started
@@ -164,7 +163,7 @@ class Estimator(BaseEstimator):
         target = self.fitted_.target
         values, filled = target.values(y, X if isinstance(X, Table) else None)
         rows = read_rows(X, values, sample_weight)[0][filled].weighted()
-        predicted, findings = self.fitted_.predict(X, self._threads())
+        predicted, findings = self.fitted_.predict(X, thread_count(self.n_jobs))
         predicted = predicted[rows.places]
         scorer = Scorer(rows.target, rows.weight, None, target.names)
         scores = Scores(scorer.metrics(predicted), scorer.intervals(predicted), len(rows), "the given rows")
@@ -185,7 +184,7 @@ class Estimator(BaseEstimator):
     def predict_values(self, X: Any) -> tuple[np.ndarray, list[Finding]]:
         """The same as one array: (n, classes) probabilities or (n, targets) numbers."""
         X = self._data(X)
-        return self.fitted_.predict(X, self._threads())
+        return self.fitted_.predict(X, thread_count(self.n_jobs))
 
     def encode(self, X: Any) -> list[Column]:
         """`X` as the arguments of `module_`."""
@@ -195,7 +194,7 @@ class Estimator(BaseEstimator):
     def text_column(self) -> str | None:
         """The name of the model's column, if all that it reads is one text."""
         self._require_fitted()
-        used = {name: kind for name, kind in self.columns_.items() if kind != "ignored"}
+        used = self.fitted_.recipe.used_columns
         return next(iter(used)) if list(used.values()) == ["text"] else None
 
     def explain(self, X: Any) -> list[dict[str, list[tuple[str, float]]]]:
@@ -281,7 +280,7 @@ class Estimator(BaseEstimator):
             return X if column == "text" else X.rename({"text": column})
         if named and self.fitted_.named:
             return X
-        used = [name for name, kind in self.columns_.items() if kind != "ignored"]
+        used = list(self.fitted_.recipe.used_columns)
         if named and set(used) <= set(X.columns):
             return X
         if X.width != self.n_features_in_ and not X.width == len(used) == 1:
@@ -310,20 +309,6 @@ class Estimator(BaseEstimator):
         given["hidden"] = [self.hidden] if isinstance(self.hidden, int) else self.hidden
         given["options"], given["types"] = dict(self.options or {}), dict(self.types or {})
         return Settings(**given)
-
-    def _threads(self) -> int:
-        if self.n_jobs == 0 or not isinstance(self.n_jobs, int | np.integer | None):
-            raise NetletError(f"n_jobs must be a number of threads, or -1 for all, not {self.n_jobs!r}.")
-        if self.n_jobs is not None and self.n_jobs > 0:
-            return int(self.n_jobs)
-        return max(_cpus() + 1 + (self.n_jobs or -1), 1)
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, np.random.RandomState):
-            return int(self.random_state.randint(2**31))
-        if isinstance(self.random_state, int | np.integer) and self.random_state < 0:
-            raise NetletError(f"The seed must not be negative, but is {self.random_state}.")
-        return int(np.random.default_rng(self.random_state).integers(2**31))
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "fitted_"):
@@ -386,6 +371,3 @@ class Regressor(RegressorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-_cpus = cache(usable_cpus)  # it reads several files, which would be most of the time of predicting one row

@@ -12,7 +12,7 @@ from netlet.evaluation import checks, splits
 from netlet.evaluation.calibration import Spread
 from netlet.evaluation.importance import importances
 from netlet.evaluation.metrics import Scorer, losses
-from netlet.evaluation.results import HeldOut, Metrics, Scores
+from netlet.evaluation.results import HeldOut, Metrics, Scores, leaking_columns
 from netlet.models.fitted import Fitted
 from netlet.models.inputs import choose_recipe
 from netlet.models.members import Level, Trained, Workshop
@@ -73,7 +73,7 @@ def learn(
     if "auc" in scores.metrics:  # each fold's constant differs a little, which is no ranking
         scores.baselines["constant"]["auc"] = 0.5
     if leaks:
-        suspects = list(dict.fromkeys(name for leak in leaks for name in leak["columns"]))
+        suspects = leaking_columns(leaks)
         honest = _predictions_without(suspects, X, workshop, split, next(stages))
         scores.without_leaks = scorer.metrics(baselines["constant"] if honest is None else honest)
         for leak in leaks:
@@ -113,9 +113,9 @@ def _predictions_without(
     columns: list[str], X: Any, workshop: Workshop, split: Split, progress: Progress | None
 ) -> np.ndarray | None:
     """What the same model predicts on the same folds without these columns, or None if no others are left."""
-    unused = [name for name, kind in workshop.recipe.columns.items() if kind == "ignored" or name in columns]
-    if len(unused) == len(workshop.recipe.columns):
+    if not (kept := workshop.recipe.used_columns.keys() - columns):
         return None
+    unused = [name for name in workshop.recipe.columns if name not in kept]
     recipe = choose_recipe(X, replace(workshop.recipe.settings, drop=unused))
     workshop = replace(workshop, recipe=recipe, examples=recipe.prepare(X))
     plan = recipe.plan(workshop.examples, workshop.outputs, workshop.rows.classifies)

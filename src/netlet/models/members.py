@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from netlet.data.scratch import set_aside
-from netlet.evaluation.calibration import blend, softmax
+from netlet.evaluation.calibration import blend
 from netlet.models.recipe import Examples, Recipe
 from netlet.models.rows import Rows
 from netlet.nets.ensemble import Ensemble
@@ -40,7 +41,14 @@ class Level:
         return np.log(self.origin) - np.log(self.origin).mean() if self.classifies else np.zeros_like(self.origin)
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
-        return softmax(outputs.astype(float)) if self.classifies else outputs * self.unit + self.origin
+        return softmax(outputs.astype(float), axis=1) if self.classifies else outputs * self.unit + self.origin
+
+
+def neutral_logits(job: Job) -> torch.Tensor:
+    """The outputs that predict the classes' shares in the job's training rows."""
+    rows = job.fold.train
+    weight = None if job.weight is None else job.weights(rows)
+    return torch.from_numpy(Level.of(job.target.numpy()[rows], weight, job.outputs).neutral)
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ class Trained:
 
     def blend(self, outputs: np.ndarray, held: np.ndarray) -> np.ndarray:
         rows = self.job.fold.held[held]
-        return blend(outputs[:, held], self.level.neutral, self.job.target.numpy()[rows], _weights(self.job, rows))
+        return blend(outputs[:, held], self.level.neutral, self.job.target.numpy()[rows], self.job.weights(rows))
 
     def honest_predictions(self) -> np.ndarray:
         """For the scored rows: each part's predictions as its advisers stopped, weighted and calibrated them."""
@@ -127,7 +135,7 @@ class Workshop:
             np.concatenate([each.outputs(-1) for each in scored], axis=1),
             whole.neutral,
             np.concatenate([each.job.target.numpy()[each.job.fold.held] for each in scored]),
-            np.concatenate([_weights(each.job, each.job.fold.held) for each in scored]),
+            np.concatenate([each.job.weights(each.job.fold.held) for each in scored]),
         )
         used = np.flatnonzero(factors) if factors.any() else [0]
         members = [each.members[variant] for each in kept for variant in used]
@@ -172,7 +180,3 @@ def _train_candidate(recipe: Recipe, candidates: Sequence[Candidate], seed: int,
 
 def _baseline(recipe: Recipe, job: Job, report: Progress) -> np.ndarray:
     return recipe.baseline(job)
-
-
-def _weights(job: Job, rows: np.ndarray) -> np.ndarray:
-    return np.ones(len(rows)) if job.weight is None else job.weight.numpy()[rows].astype(float)

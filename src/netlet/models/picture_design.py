@@ -1,12 +1,11 @@
 """How the network for pictures is sized. `Settings.options` may set any field of `Design`."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from netlet.errors import NetletError
 from netlet.models.recipe import Plan
 from netlet.models.settings import Settings
 from netlet.nets.pictures import Layer
@@ -69,11 +68,9 @@ def plan(count: int, settings: Settings) -> Plan:
 
 def design(shape: tuple[int, ...], count: int, classifies: bool, settings: Settings) -> Design:
     """For `count` pictures of this shape, with whatever the user chose."""
-    known = [field.name for field in fields(Design)]
-    if unknown := sorted(settings.options.keys() - set(known)):
-        raise NetletError(f"A picture network has no option {unknown[0]!r}. It has: {', '.join(known)}.")
-    own = {name: getattr(settings, name) for name in ("hidden", "activation", "lr", "batch_size", "epochs")}
-    chosen = {**settings.options, **{name: value for name, value in own.items() if value is not None}}
+    chosen = settings.overrides(Design, "picture")
+    if settings.epochs is not None:
+        chosen["epochs"] = settings.epochs
     if settings.model == "linear":
         return replace(linear(shape, count), **chosen)
 

@@ -13,7 +13,7 @@ from netlet.features.scaling import thinned
 from netlet.models.picture_design import Design
 from netlet.models.settings import Settings
 from netlet.nets.pictures import PictureNetwork
-from netlet.training.epochs import make_optimizer
+from netlet.training.epochs import Deck, make_optimizer
 from netlet.training.folds import Job, Member, Progress
 from netlet.training.optimizers import new_optimizer
 from netlet.training.prediction import Predictor
@@ -65,10 +65,11 @@ class _Course:
     """Takes steps on one shuffled epoch after another. A few batches at a time are copied out, and may be moved."""
 
     def __init__(self, job: Job, report: Progress, network: PictureNetwork, design: Design, settings: Settings) -> None:
-        self.columns = [torch.as_tensor(job.inputs[0]), job.target, *([] if job.weight is None else [job.weight])]
-        self.rows, self.waiting, self.random = job.fold.train, job.fold.train[:0], np.random.default_rng(job.seed)
+        self.columns = [torch.as_tensor(job.inputs[0]), *job.targets]
+        self.random = np.random.default_rng(job.seed)
+        self.deck = Deck(job.fold.train, self.random)
         self.batch_size, self.report = design.batch_size, report
-        self.taken, self.planned = 0, math.ceil(design.epochs * len(self.rows) / self.batch_size)
+        self.taken, self.planned = 0, math.ceil(design.epochs * len(job.fold.train) / self.batch_size)
         self.most_steps = max(STAGED_BYTES // (self.columns[0][0].numel() * self.batch_size), 8)
         staged = [each.new_zeros(self.most_steps * self.batch_size, *each.shape[1:]) for each in self.columns]
         optimizer = _optimizer(network, design, settings)
@@ -91,7 +92,7 @@ class _Course:
         losses = [np.empty(0)]
         for start in range(0, len(rates), self.most_steps):
             some = rates[start : start + self.most_steps]
-            rows = torch.from_numpy(self._draw(len(some) * self.batch_size))
+            rows = torch.from_numpy(self.deck.deal(len(some) * self.batch_size))
             pixels, *targets = (column.index_select(0, rows) for column in self.columns)
             batches = [moved(pixels, moves, self.random) if moves else pixels, *targets]
             for staged, values in zip([*self.trainer.inputs, *self.trainer.targets], batches, strict=True):
@@ -100,12 +101,6 @@ class _Course:
             self.taken += len(some)
             self.report(min(self.taken / self.planned, 1))
         return np.concatenate(losses)
-
-    def _draw(self, count: int) -> np.ndarray:
-        while len(self.waiting) < count:
-            self.waiting = np.concatenate([self.waiting, self.random.permutation(self.rows)])
-        drawn, self.waiting = self.waiting[:count], self.waiting[count:]
-        return drawn
 
 
 def _smoothed_loss(smoothing: float, output: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:

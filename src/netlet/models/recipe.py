@@ -60,6 +60,10 @@ class Recipe(ABC):
         """Each column's kind: number, category, date, text or ignored."""
         return {reading.name: reading.kind for reading in self.readings}
 
+    @property
+    def used_columns(self) -> dict[str, str]:
+        return {reading.name: reading.kind for reading in self.readings if reading.kind != "ignored"}
+
     @abstractmethod
     def prepare(self, X: Any) -> Examples:
         """Learn how to read `X`, and encode it."""

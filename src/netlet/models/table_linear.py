@@ -58,8 +58,9 @@ def fit(job: Job, plan: dict[str, Any], *, rough: bool = False) -> LinearTable:
     ample = len(rows) >= 5 * width
     on_numbers = (1.0 if job.classifies or rough else 1e-4) if ample else 10.0
     penalty = np.r_[1e-9, np.full(width, on_numbers), np.ones(len(learned))]
-    weight = None if job.weight is None else job.weight.numpy()[rows]
-    solved = solve_linear(design, job.target.numpy()[rows], weight, job.outputs, penalty, 30 if rough else 500)
+    solved = solve_linear(
+        design, job.target.numpy()[rows], job.weights(rows), job.outputs, penalty, 30 if rough else 500
+    )
     coefficients = torch.from_numpy(solved).float()
     network.bias[:] = coefficients[0]
     network.weight[:] = coefficients[1 : width + 1].T

@@ -1,6 +1,6 @@
 """How a text column's network is sized and trained. `Settings.options` may set any field of `Hyperparameters`."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from netlet.engine.bags import Bags
 from netlet.errors import NetletError
 from netlet.features.lexicon import Lexicon
 from netlet.features.relevance import relevance
-from netlet.models.members import Level
+from netlet.models.members import neutral_logits
 from netlet.models.recipe import Plan
 from netlet.models.settings import Settings
 from netlet.nets.text import MASS, WORD, Correction, TextNetwork
@@ -52,14 +52,10 @@ REGRESSION_RATE = 0.06  # squared errors bend more sharply than cross-entropy, a
 
 
 def variants(settings: Settings) -> list[Hyperparameters]:
-    known = [field.name for field in fields(Hyperparameters)]
-    if unknown := sorted(settings.options.keys() - set(known)):
-        raise NetletError(f"A text network has no option {unknown[0]!r}. It has: {', '.join(known)}.")
     if settings.polynomial > 1 or settings.sinusoids:
         raise NetletError("Polynomial and sinusoid features need number columns, and there is only a text.")
-    own = {name: getattr(settings, name) for name in ("hidden", "activation", "lr", "batch_size")}
     chosen: dict[str, Any] = {"hidden": (16,)} if settings.model == "mlp" or settings.activation else {}
-    chosen |= {**settings.options, **{name: value for name, value in own.items() if value is not None}}
+    chosen |= settings.overrides(Hyperparameters, "text")
     usable = [each for each in EFFORTS[settings.effort][1] if not (each.hidden and settings.model == "linear")]
     return [replace(each, **chosen) for each in usable]
 
@@ -131,15 +127,14 @@ def _initialise(network: TextNetwork, job: Job, texts: Bags, lexicon: Lexicon, c
     wordless = float(np.mean(words[mass > 0] == 0)) if mass.any() else 0.0
     network.wordless[:] = min(4 * wordless, 1.0) ** 2
     if job.classifies:
-        weight = None if job.weight is None else job.weight.numpy()[rows]
-        network.prior[:] = torch.from_numpy(Level.of(target[rows], weight, job.outputs).neutral)
+        network.prior[:] = neutral_logits(job)
     return scales
 
 
 def _budget(job: Job, chosen: Hyperparameters, settings: Settings) -> Budget:
     rows, batch_size = len(job.fold.train), chosen.batch_size
     if settings.epochs is not None:
-        return Budget(-(-settings.epochs * rows // batch_size), batch_size, min(settings.epochs, 100), None)
+        return Budget.of_epochs(settings.epochs, rows, batch_size)
     epochs = max(min(chosen.epochs, chosen.most_steps * batch_size / rows), 2)
     return Budget(int(np.ceil(epochs * rows / batch_size)), batch_size, chosen.checks if len(job.fold.held) else 1, 2)
 

@@ -103,8 +103,8 @@ class TextRecipe(TableRecipe):
             blocks.append(words[:, common[counts[common] >= FEWEST_TEXTS]])
         design = sparse.hstack(blocks, format="csr")
         penalty = np.r_[1e-9, np.full(design.shape[1] - 1, 2.0 if job.classifies else 20.0)]
-        weight = None if job.weight is None else job.weight.numpy()[learned]
-        solved = solve_linear(design[: len(learned)], job.target.numpy()[learned], weight, job.outputs, penalty, 20)
+        target, weight = job.target.numpy()[learned], job.weights(learned)
+        solved = solve_linear(design[: len(learned)], target, weight, job.outputs, penalty, 20)
         return design[len(learned) :] @ solved
 
     def build(self, blueprint: dict[str, Any]) -> nn.Module:

@@ -15,8 +15,7 @@ _MOST_OUTPUTS = 10
 
 
 def by_importance(model: "Estimator") -> list[str]:
-    used = [name for name, kind in model.columns_.items() if kind != "ignored"]
-    return sorted(used, key=lambda name: -model.importances_.get(name, 0))
+    return sorted(model.fitted_.recipe.used_columns, key=lambda name: -model.importances_.get(name, 0))
 
 
 def importance(model: "Estimator") -> list[Block]:

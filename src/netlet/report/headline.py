@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from netlet.evaluation.results import Metrics, Scores
+from netlet.evaluation.results import Metrics, Scores, leaking_columns, main_metric
 from netlet.report.page import Block, Figures, Notices, Ranking
 from netlet.report.wording import metric_name, metric_value, shorten
 
@@ -31,15 +31,12 @@ def title(model: "Estimator") -> str:
 def verdict(model: "Estimator") -> str:
     """The result in a sentence or two, for someone who knows no metric."""
     scores = model.scores_
-    key = _main_metric(model)
-    if key not in scores.metrics:
-        return "There were too few rows to hold some out, so the model has no score."
+    key = main_metric(scores.metrics)
     value = metric_value(key, scores.metrics[key])
     result = f"is right {value} of the time" if key == "accuracy" else f"is typically off by {value}"
     things = "pictures" if model.kind_ == "pictures" else "rows"
     text = f"Tested on {scores.rows:,} {things} held out from training, the model {result}."
-    if "constant" in scores.baselines:
-        text += f" {_guess(key)} gives {metric_value(key, scores.baselines['constant'][key])}."
+    text += f" {_guess(key)} gives {metric_value(key, scores.baselines['constant'][key])}."
     if scores.without_leaks:
         honest = metric_value(key, scores.without_leaks[key])
         text += f" But the answer seems to leak in through {_leaks(model)}, without which the model gives {honest}."
@@ -55,10 +52,7 @@ def blocks(model: "Estimator", test_metrics: Metrics | None) -> list[Block]:
     if len(findings) > _MOST_FINDINGS:
         notices.append(("", f"And {len(findings) - _MOST_FINDINGS:,} more.", False))
     about = Notices("What to know about the data", notices or [("", "The checks found nothing wrong.", False)])
-    scores = model.scores_
-    if not scores.metrics:
-        return [about]
-    return [_figures(scores, test_metrics or {}), _ranking(model, scores), about]
+    return [_figures(model.scores_, test_metrics or {}), _ranking(model, model.scores_), about]
 
 
 def _figures(scores: Scores, test_metrics: Metrics) -> Figures:
@@ -75,7 +69,7 @@ def _figures(scores: Scores, test_metrics: Metrics) -> Figures:
 
 
 def _ranking(model: "Estimator", scores: Scores) -> Ranking:
-    key = _main_metric(model)
+    key = main_metric(scores.metrics)
     rivals = {
         "This model": scores.metrics,
         f"Without {_leaks(model)}": scores.without_leaks,
@@ -91,14 +85,9 @@ def _ranking(model: "Estimator", scores: Scores) -> Ranking:
     return Ranking("Against the baselines", entries, caption=caption)
 
 
-def _main_metric(model: "Estimator") -> str:
-    return "accuracy" if model.task_ == "classification" else "rmse"
-
-
 def _guess(key: str) -> str:
     return "Always guessing the " + ("commonest class" if key == "accuracy" else "average")
 
 
 def _leaks(model: "Estimator") -> str:
-    names = (name for finding in model.findings_ if finding["kind"] == "leak" for name in finding["columns"])
-    return shorten(", ".join(f"“{name}”" for name in dict.fromkeys(names)), 100)
+    return shorten(", ".join(f"“{name}”" for name in leaking_columns(model.findings_)), 100)

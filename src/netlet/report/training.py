@@ -16,7 +16,8 @@ _MOST_CURVES = 5
 
 def blocks(model: "Estimator", command: str) -> list[Block]:
     engine = "" if model.engine_ == "solver" else f", on the {model.engine_} engine"
-    caption = f"Trained on {model.n_rows_:,} rows in {model.seconds_:.1f} s{engine}. Scored by {model.scores_.method}."
+    took = f" in {model.seconds_:.1f} s" if model.seconds_ else ""  # a model file does not keep it
+    caption = f"Trained on {model.n_rows_:,} rows{took}{engine}. Scored by {model.scores_.method}."
     command = command or f"netlet.{model!r}  # then call fit with the same arguments"
     shown: list[Block] = [Code("To repeat this run", command, caption=caption, wide=True)]
     if model.held_out_ and model.held_out_.curves:

@@ -13,10 +13,14 @@ def choose_device(name: str | torch.device | None, module: nn.Module) -> torch.d
     """The named device or, with None, the one that the module is on."""
     if name is None:
         return next((x.device for x in itertools.chain(module.parameters(), module.buffers())), torch.device("cpu"))
+    return named_device(name)
+
+
+def named_device(name: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise NetletError(f"the device {str(name)!r} is not available to PyTorch here; try cpu") from error
+    except (RuntimeError, AssertionError, ImportError) as error:  # which one depends on PyTorch's build
+        raise NetletError(f"The device {str(name)!r} is not available to PyTorch here. Try cpu.") from error
 
 
 def move_training(

@@ -17,7 +17,7 @@ from netlet.training.schedulers import Scheduling
 from netlet.training.sources import Source, source_of
 from netlet.training.trainer import Trainer
 
-_ROWS_AT_ONCE = 1 << 17  # of the order, when no one waits for the end of an epoch
+_ROWS_AT_ONCE = 1 << 21  # of the order, when no one waits for the end of an epoch
 _STEPS_AT_ONCE = 1 << 13
 _ROWS_COMPARED = 100  # unlike the predictor's batch, so that outputs which depend on other rows differ
 
@@ -116,7 +116,7 @@ def _check_count(name: str, value: Any, least: int) -> None:
 
 
 def _epochs_at_once(source: Source, steps_an_epoch: int) -> int:
-    return max(min(_ROWS_AT_ONCE * 16 // source.rows_a_pass, _STEPS_AT_ONCE // steps_an_epoch), 1)
+    return max(min(_ROWS_AT_ONCE // source.rows_a_pass, _STEPS_AT_ONCE // steps_an_epoch), 1)
 
 
 def _train(trainer: Trainer, source: Source, scheduling: Scheduling, epochs: int, steps_an_epoch: int) -> np.ndarray:

@@ -64,6 +64,14 @@ class Job:
     def classifies(self) -> bool:
         return not self.target.is_floating_point()
 
+    @property
+    def targets(self) -> list[Tensor]:
+        """What a loss takes after the network's output."""
+        return [self.target] if self.weight is None else [self.target, self.weight]
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows)) if self.weight is None else self.weight.numpy()[rows].astype(float)
+
 
 @dataclass
 class Curve:

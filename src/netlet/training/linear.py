@@ -11,14 +11,13 @@ MOST_WHITENED = 1_000  # terms
 
 
 def solve_linear(
-    design: Any, target: np.ndarray, weight: np.ndarray | None, outputs: int, penalty: np.ndarray, iterations: int
+    design: Any, target: np.ndarray, weight: np.ndarray, outputs: int, penalty: np.ndarray, iterations: int
 ) -> np.ndarray:
     """The (terms, outputs) coefficients that minimise the summed loss plus `penalty / 2` times their squares.
 
     `design` is a dense or sparse (n, terms) matrix. `target` is (n,) class numbers or (n, outputs) numbers.
     """
     rows, terms = design.shape
-    weight = np.ones(rows) if weight is None else weight.astype(float)
     classifies = target.ndim == 1
     bend = 0.5 / outputs if classifies else 1.0  # of the loss, roughly
     weighted = sparse.diags_array(weight) @ design if sparse.issparse(design) else design * weight[:, None]
