@@ -46,6 +46,7 @@ def predict(
     from netlet.cli.training import report_path
     from netlet.data.output import beside, check_output, check_table_format, write_table
     from netlet.data.stored import row_chunks
+    from netlet.evaluation.results import counted
 
     printing = str(out) in ("-", "/dev/stdout")
     if printing and as_json:
@@ -73,7 +74,7 @@ def predict(
         return
     with writing(out):
         write_table(chunks, out)
-    note(f"Wrote {len(predicted):,} prediction{'s' * (len(predicted) != 1)} to {out}.")
+    note(f"Wrote {counted(len(predicted), 'prediction')} to {out}.")
     if as_json:
         print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": findings})
 

@@ -4,7 +4,7 @@ import gzip
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import date, datetime
 from itertools import chain, count
 from pathlib import Path
@@ -42,13 +42,18 @@ def check_table_format(path: Path) -> None:
 
 
 def beside(table: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
-    """The table as it was, then the added columns. One whose name is taken gets the first free ending: _2, _3..."""
+    """The table as it was, then the added columns. One whose name is taken gets a free one."""
     theirs, taken = set(table.columns), {*table.columns, *added.columns}
     renamed = {}
     for name in (name for name in added.columns if name in theirs):
-        renamed[name] = next(free for number in count(2) if (free := f"{name}_{number}") not in taken)
+        renamed[name] = free_name(name, taken)
         taken.add(renamed[name])
     return table.hstack(added.rename(renamed))
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    """The name itself, or else with the first free ending: _2, _3..."""
+    return next(name for name in chain([wanted], (f"{wanted}_{number}" for number in count(2))) if name not in taken)
 
 
 def write_table(chunks: Iterable[pl.DataFrame], path: Path | None) -> None:

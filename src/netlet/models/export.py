@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,13 @@ import polars as pl
 import torch
 
 from netlet.data.marks import MISSING_MARKS
+from netlet.data.output import free_name
 from netlet.errors import NetletError
 from netlet.features.categories import MISSING, UNSEEN, Categories
 from netlet.features.table import CodeSlot
 from netlet.models.export_steps import Answers, PictureEncoder, TableEncoder
 from netlet.models.fitted import Fitted
-from netlet.system import import_extra, replacing
+from netlet.system import check_folder_of, import_extra, replacing
 
 OPSET, ML_OPSET = 18, 3
 _USUAL_WORDS = MISSING_MARKS | {"true", "false", "0", "1", "nan", "NaN", "NaT"}
@@ -34,12 +34,11 @@ def export(fitted: Fitted, path: str | os.PathLike[str]) -> dict[str, dict[str, 
             "A model that reads texts cannot be exported: ONNX has no operations that split and hash a text as netlet "
             "does. Serve it with netlet.load, or train without the text columns (--drop)."
         )
-    if not Path(path).parent.is_dir():
-        raise NetletError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+    check_folder_of(path)
     onnx = import_extra("onnx", "export")
     import_extra("onnxscript", "export")
 
-    columns = {name: kind for name, kind in recipe.columns.items() if kind != "ignored"}
+    columns = recipe.used_columns
     if recipe.name == "table":
         encoder: Any = TableEncoder(recipe.layout, list(columns))
         example = torch.zeros(7, len(columns), dtype=torch.float64)
@@ -77,7 +76,7 @@ def _traced(answers: Answers, example: torch.Tensor) -> Any:
     model = program.model_proto
     graph = model.graph
     for part in [graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]:
-        del part.metadata_props[:]  # stack traces, with this machine's paths
+        del part.metadata_props[:]  # stack traces, with the user's paths
     return model
 
 
@@ -130,7 +129,7 @@ class _Graph:
         names = ["prediction", "lower", "upper"] if classes is None else ["prediction", "probabilities"]
         taken = {each.name for each in self.graph.input}
         for output, wanted in zip(self.graph.output, names, strict=True):
-            name = next(free for free in (wanted if n == 1 else f"{wanted}_{n}" for n in count(1)) if free not in taken)
+            name = free_name(wanted, taken)
             if classes is not None and wanted == "prediction":
                 labels = _labels(classes)
                 self._add("Gather", [self._constant(labels), output.name], name)

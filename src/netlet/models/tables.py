@@ -59,7 +59,7 @@ class TableRecipe(Recipe):
                 kind, cause = WHY_IGNORED[reading.reason]
                 message = f"{reading.name!r} {cause}, so it is ignored."
                 findings.append(Finding(kind=kind, columns=[reading.name], message=message))
-        if all(reading.kind == "ignored" for reading in self.readings):
+        if not self.used_columns:
             causes = " ".join(finding["message"] for finding in findings[:5])
             raise NetletError(f"No column is left to learn from. {causes}".strip())
         cells = parse_cells(X, self.readings)
@@ -100,7 +100,7 @@ class TableRecipe(Recipe):
 
     def fingerprints(self, X: pl.DataFrame, examples: Examples) -> np.ndarray:
         # From the cells, since the codes make all rare categories alike.
-        return X[[each.name for each in self.readings if each.kind != "ignored"]].hash_rows().to_numpy()
+        return X[list(self.used_columns)].hash_rows().to_numpy()
 
     def plan(self, examples: Examples, outputs: int, classifies: bool) -> Plan:
         if self.settings.model == "linear":
@@ -149,7 +149,7 @@ class TableRecipe(Recipe):
             },
             {slot.column: values for slot, values in zip(self.layout.codes, codes, strict=True) if not slot.part},
             target[rows],
-            alone=sum(reading.kind != "ignored" for reading in self.readings) == 1,
+            alone=len(self.used_columns) == 1,
         )
         return findings
 
