@@ -152,3 +152,11 @@ def test_dates_give_their_weekday_and_trend():
     y = 5 * ~np.is_busday(days) + (days - days.min()).astype(int) / 100
     model = Regressor(model="linear").fit(pl.DataFrame({"day": days}).select(pl.col("day").dt.strftime("%d/%m/%Y")), y)
     np.testing.assert_allclose(model.predict(pl.DataFrame({"day": ["01/04/2022", "02/04/2022"]})), [0.9, 5.9], atol=0.1)
+
+
+def test_a_small_table_learned_by_heart_leaves_room_for_doubt():
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    X[:, 0] += np.sign(X[:, 0])
+    model = Classifier(effort="quick", random_state=0, n_jobs=1).fit(X, X[:, 0] > 0)
+    assert model.engine_ == "native"
+    assert 1e-5 < model.predict_proba(X).min() < 0.05

@@ -19,6 +19,7 @@ from netlet.training.optimizers import new_optimizer
 MOST_EMBEDDED_NUMBERS = 300
 USUAL_BATCH, USUAL_WIDTH = 128, 96  # for which the steps and the rates are stated
 MANY_INPUTS = 250
+SMALL_TABLE, DOUBTFUL_ROWS = 10_000, 5
 LARGE_TABLE = 40_000  # rows, from which batches are twice the usual size
 # Training rows, and the multiple of the stated steps that they get. Between these, it follows a power law.
 GROWTH = {300: 0.2, 4_000: 1, 20_000: 2.8, 120_000: 22, 1_000_000: 80, 10_000_000: 250}
@@ -63,7 +64,20 @@ def _budget(job: Job, chosen: Hyperparameters, settings: Settings) -> Budget:
         return Budget(-(-settings.epochs * rows // batch_size), batch_size, min(settings.epochs, 100), None)
     multiple = np.exp(np.interp(np.log(rows), np.log([*GROWTH]), np.log([*GROWTH.values()])))
     steps = math.ceil(max(chosen.steps * multiple * USUAL_BATCH / wanted, rows / batch_size))
-    return Budget(steps, batch_size, chosen.checks, chosen.patience, CROWDING, always_compiles=True)
+    return Budget(
+        steps,
+        batch_size,
+        chosen.checks,
+        chosen.patience,
+        CROWDING,
+        always_compiles=True,
+        smoothing=_smoothing(len(job.target)),
+    )
+
+
+def _smoothing(rows: int) -> float:
+    """As if a few labels were wrong. A network that learns a small table by heart is otherwise sure beyond repair."""
+    return 2.0 ** round(math.log2(min(DOUBTFUL_ROWS / rows, 0.1))) if rows < SMALL_TABLE else 0.0
 
 
 def _optimizer(network: TableNetwork, chosen: Hyperparameters, settings: Settings) -> torch.optim.Optimizer:

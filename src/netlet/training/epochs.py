@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -41,7 +42,8 @@ class Budget:
     checks: int
     patience: int | None  # checks without a gain before training ends
     crowding: float = 1.0  # above 1, the checks lie closer together at the start
-    always_compiles: bool = False  # however few the steps, since many members will share the code
+    always_compiles: bool = False  # however few the steps, as where many members will share the code
+    smoothing: float = 0.0  # of class labels
 
     @classmethod
     def of_epochs(cls, epochs: int, rows: int, batch_size: int) -> "Budget":
@@ -68,7 +70,7 @@ def train_member(
         network,
         job.inputs,
         job.targets,
-        loss=mean_loss,
+        loss=partial(mean_loss, smoothing=budget.smoothing),
         optimizer=optimizer,
         batch_size=budget.batch_size,
         engine=hardware.engine,

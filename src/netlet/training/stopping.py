@@ -13,15 +13,15 @@ from netlet.training.folds import Curve, Job, Member
 TEMPERINGS = 0.85 ** np.arange(8)  # factors for the logits
 
 
-def row_losses(output: Tensor, target: Tensor) -> Tensor:
+def row_losses(output: Tensor, target: Tensor, smoothing: float = 0.0) -> Tensor:
     """Each row's squared error, or its cross-entropy where the target is a class number."""
     if target.is_floating_point():
         return (output - target).square().mean(1)
-    return functional.cross_entropy(output, target, reduction="none")
+    return functional.cross_entropy(output, target, reduction="none", label_smoothing=smoothing)
 
 
-def mean_loss(output: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
-    losses = row_losses(output, target)
+def mean_loss(output: Tensor, target: Tensor, weight: Tensor | None = None, smoothing: float = 0.0) -> Tensor:
+    losses = row_losses(output, target, smoothing)
     return (losses if weight is None else losses * weight).mean()
 
 
