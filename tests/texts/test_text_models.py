@@ -187,3 +187,14 @@ def test_inner_folds_keep_copies_and_groups_whole(model, reviews):
     grouped = text_stacking.inner_folds(replace(job, blocks=np.arange(100) // 10), inputs[2], grams, 4)
     assert set(grouped) == {0, 1, 2, 3}
     assert not np.ptp(grouped.reshape(10, 10), axis=1).any()
+
+
+def test_a_refusal_by_the_engine_falls_back_to_pytorch(reviews, monkeypatch):
+    def refuse(*_):
+        raise netlet.NotCompilable("no such operation")
+
+    monkeypatch.setattr("netlet.engine.native.NativeTraining.run", refuse)
+    with pytest.warns(UserWarning, match="no such operation"):
+        fitted = Classifier(**QUICK).fit(*reviews(200))
+    assert fitted.engine_ == "torch"
+    assert fitted.score(*reviews(seed=1)) > 0.75

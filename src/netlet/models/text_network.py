@@ -84,10 +84,8 @@ def train(
     padded: dict[str, Any] = blueprint | {"grams": 1 << max((len(lexicon) - 1).bit_length(), 12)}
     network = TextNetwork(**padded)
     scales = _initialise(network, job, texts, lexicon, chosen)
-    budget = _budget(job, chosen, settings)
+    budget = replace(_budget(job, chosen, settings), always_compiles=True)  # PyTorch's sparse steps are very slow
     optimizer = _optimizer(network, scales, job, chosen, settings)
-    if settings.engine == "auto" and settings.device in (None, "cpu"):
-        settings = replace(settings, engine="native")  # PyTorch's sparse steps are too slow for even a short job
     learner, others = (network, job.inputs[:2]) if explained is None else (Correction(network), [explained])
     job = replace(job, inputs=[*others, texts])
     member = train_member(job, report, learner, blueprint, optimizer, budget, settings)
