@@ -121,6 +121,17 @@ def test_a_diverged_trial_does_not_end_the_search(monkeypatch):
     assert all(trial.loss is not None for trial in found.chosen)
 
 
+def test_a_text_column_beside_others_is_tuned_and_resumed(tmp_path):
+    X, y = table()
+    notes = [f"order {row} came {'late' if value > 1 else 'early'} that day" for row, value in enumerate(y)]
+    X, path = X.with_columns(note=pl.Series(notes)), tmp_path / "search.json"
+    for count in (1, 2):
+        model = netlet.Regressor(**TINY).tune(X, y, time_limit=AMPLE, trials=count, checkpoint=path)
+    assert (model.kind_, model.search_.resumed, len(model.search_.trials)) == ("text", 1, 2)
+    with pytest.raises(netlet.NetletError, match="not for a text alone"):
+        netlet.Regressor(**TINY).tune(notes, y)
+
+
 def test_what_cannot_be_tuned_is_refused(tmp_path):
     (foreign := tmp_path / "notes.json").write_text("[1, 2]")
     for options, arguments, message in [

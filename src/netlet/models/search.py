@@ -11,12 +11,13 @@ from time import monotonic
 import numpy as np
 
 from netlet.data.scratch import set_aside
+from netlet.engine.bags import Bags
 from netlet.errors import Diverged, NetletError
 from netlet.evaluation.metrics import losses
 from netlet.models.members import Candidate, Workshop
 from netlet.models.recipe import Plan, Recipe
 from netlet.models.trials import FACTORS, Checkpoint, Trial, propose
-from netlet.system import import_extra
+from netlet.system import check_folder_of, import_extra
 from netlet.training.cluster import cluster_threads
 from netlet.training.folds import Fold, Progress
 
@@ -50,15 +51,19 @@ class Search:
             raise NetletError(f"The time limit must be a positive number of seconds, not {self.time_limit!r}.")
         if self.most_trials is not None and self.most_trials < 1:
             raise NetletError(f"A search needs at least 1 trial, not {self.most_trials!r}.")
-        if self.path and not self.path.parent.is_dir():
-            raise NetletError(f"Cannot write {self.path}: there is no folder {self.path.parent}.")
+        if self.path:
+            check_folder_of(self.path)
         import_extra("optuna", "tune")
 
     def plan(self, recipe: Recipe, usual: Plan) -> Plan:
-        if recipe.name != "table" or recipe.settings.model == "linear":
-            others = {"text": "texts (--drop leaves a column out)", "pictures": "pictures"}
-            subject = others.get(recipe.name, "the linear model")
-            raise NetletError(f"Tuning is for networks on numbers, categories and dates, not for {subject}.")
+        refused = {
+            "pictures": recipe.name == "pictures",
+            "a text alone": list(recipe.used_columns.values()) == ["text"],
+            "the linear model": recipe.settings.model == "linear",
+        }
+        for subject, applies in refused.items():
+            if applies:
+                raise NetletError(f"Tuning is for a table's network, not for {subject}. Use train instead.")
         return replace(usual, folds=FOLDS, share=1 / FOLDS)
 
     def clock(self, progress: Progress | None) -> Progress:
@@ -165,6 +170,9 @@ def _digest(workshop: Workshop, folds: Sequence[Fold]) -> str:
     settings = asdict(replace(workshop.recipe.settings, engine="auto", device=None))
     digest = hashlib.sha256(json.dumps([settings, FACTORS, workshop.seed], sort_keys=True, default=str).encode())
     weights = [] if workshop.rows.training_weight is None else [workshop.rows.training_weight]
-    for array in [*workshop.examples.inputs, workshop.rows.target, *weights, *(fold.held for fold in folds)]:
+    inputs = [
+        part for each in workshop.examples.inputs for part in (each.parts() if isinstance(each, Bags) else [each])
+    ]
+    for array in [*inputs, workshop.rows.target, *weights, *(fold.held for fold in folds)]:
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
