@@ -124,3 +124,10 @@ def test_a_network_that_loses_to_the_linear_baseline(random, table):
 def test_importances_follow_the_columns_effects(random, table):
     model = fit(Regressor, table, 3 * table["income"] + table["age"] + random.normal(size=ROWS))
     np.testing.assert_allclose(model.feature_importances_, [0.1, 0.9, 0.0], atol=0.04)
+
+
+def test_a_mistyped_target_is_named_but_a_long_tail_is_not(random, table):
+    y = random.lognormal(size=ROWS)
+    assert not found(fit(Regressor, table, y), "extreme_target")
+    y[6] = 99_999
+    assert "99,999 in row 7" in found(fit(Regressor, table, y), "extreme_target")[0]["message"]

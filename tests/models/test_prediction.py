@@ -89,3 +89,14 @@ def test_held_out_rows_line_up_with_the_input(model):
     np.testing.assert_array_equal(held.truth[:, 0], PRICE[held.rows])
     np.testing.assert_array_equal(held.sample["size"], TABLE["size"][held.rows[held.sampled]])
     assert np.sqrt(np.mean((held.predicted - held.truth) ** 2)) == pytest.approx(model.metrics_["rmse"])
+
+
+def test_one_row_may_be_a_dictionary_or_a_series(model):
+    for row in (TABLE.iloc[3], TABLE.iloc[3].to_dict()):
+        np.testing.assert_allclose(model.predict(row), model.predict(TABLE)[3:4], rtol=1e-5)
+
+
+def test_numbered_pandas_columns_are_matched_by_their_numbers():
+    numbered = TABLE[["size", "rooms"]].set_axis([5, 9], axis=1)
+    fitted = Regressor(model="linear").fit(numbered, PRICE)
+    np.testing.assert_array_equal(fitted.predict(numbered[[9, 5]]), fitted.predict(numbered))

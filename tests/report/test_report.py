@@ -150,6 +150,12 @@ def test_a_saved_model_shows_its_scores_and_no_rows(classifier, tmp_path):
     assert "The worst mistakes" not in page
 
 
+def test_a_notebook_s_report_names_the_arguments_of_fit():
+    X = table(60).with_columns(shop=np.arange(60) // 6)
+    model = linear(netlet.Regressor).fit(X, np.arange(60) % 7, np.ones(60), groups="shop")
+    assert ".fit(X, y, sample_weight=sample_weight, groups='shop')" in html.unescape(report_html(model))
+
+
 @pytest.mark.parametrize("kind", [netlet.Classifier, netlet.Regressor])
 @pytest.mark.parametrize("rows", [3, 8])
 def test_a_tiny_table_has_a_report(kind, rows):

@@ -8,6 +8,7 @@ from netlet.evaluation.metrics import Scorer
 from netlet.evaluation.results import Finding, counted
 
 RARE = 10  # rows
+FAR_OUT = 10  # times the range that holds nearly all targets
 
 
 def blank_targets(count: int, names: list[str]) -> list[Finding]:
@@ -53,6 +54,23 @@ def rare_classes(target: np.ndarray, scored: np.ndarray, classes: np.ndarray, na
             listed += f" and {len(rare) - 5:,} more" if len(rare) > 5 else ""
             message = f"{'The class' if len(rare) == 1 else 'The classes'} {listed}: {consequence}."
             findings.append(Finding(kind="rare_class", columns=names, message=message))
+    return findings
+
+
+def extreme_targets(target: np.ndarray, places: np.ndarray, names: list[str]) -> list[Finding]:
+    """Squared errors let one mistyped target, or a code such as 99999, spoil every prediction."""
+    findings = []
+    for name, values in zip(names, target.T, strict=True):
+        low, middle, high = np.quantile(values, [0.02, 0.5, 0.98], method="nearest")
+        far = np.abs(values - middle) > FAR_OUT * (high - low)
+        if high > low and np.square(values[far] - middle).sum() > 0.9 * np.square(values - middle).sum():
+            row = np.abs(values - middle).argmax()
+            message = (
+                f"Most of {name!r} lies from {low:,.6g} to {high:,.6g}, but it is far beyond that in "
+                f"{counted(int(far.sum()), 'row')}, such as {values[row]:,.10g} in row {places[row] + 1:,}. This sways "
+                "the score and every prediction. Correct or blank a slip; otherwise predict the logarithm."
+            )
+            findings.append(Finding(kind="extreme_target", columns=[name], message=message))
     return findings
 
 

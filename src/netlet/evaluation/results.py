@@ -67,3 +67,4 @@ class HeldOut:
     sampled: np.ndarray  # places in the arrays above: a random sample, and then any of the worst rows not yet in it
     random: int  # how many of `sampled` are the random sample
     sample: Any  # those rows of X, in a form that `predict` takes; for a table, a Polars frame
+    call: str = "fit(X, y)"  # as the report shows it

@@ -23,7 +23,7 @@ from netlet.evaluation.metrics import Scorer
 from netlet.evaluation.results import Evaluation, Finding, HeldOut, Scores
 from netlet.features.columns import find_column
 from netlet.models.fitted import Fitted
-from netlet.models.inputs import as_data
+from netlet.models.inputs import as_data, is_one_row
 from netlet.models.learning import learn
 from netlet.models.rows import read_rows, weigh_classes
 from netlet.models.search import Search
@@ -133,6 +133,8 @@ class Estimator(BaseEstimator):
         started, settings, threads = perf_counter(), self._settings(), thread_count(self.n_jobs)
         if y is None:
             raise NetletError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if isinstance(y, str):
+            raise NetletError(f"y must hold the target's values, not its name. Take the column {y!r} out of X.")
         X, named = as_data(X)
         table = X if isinstance(X, Table) else None
         if self.task == CLASSIFICATION and not hasattr(y, "columns") and shape_of(y)[1:] == (1,):
@@ -155,6 +157,8 @@ class Estimator(BaseEstimator):
         fitted.named, fitted.seconds = named, perf_counter() - started
         if dated and held_out.time is not None:
             held_out.time = (held_out.time * 1000).astype("datetime64[ms]")
+        roles = {"sample_weight": sample_weight, "groups": groups, "time": time}
+        held_out.call = _call(roles, search)
         return self._adopt(fitted, held_out)
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
@@ -269,7 +273,7 @@ class Estimator(BaseEstimator):
     def _data(self, X: Any) -> Any:
         """Columns are matched by name where both sides have names, and otherwise by place."""
         self._require_fitted()
-        X, named = as_data(X)
+        X, named = as_data([dict(X)] if is_one_row(X, self.fitted_.recipe.used_columns) else X)
         if isinstance(X, Table) and self.kind_ == "pictures":
             raise NetletError("This model takes pictures: files, or an array (n, height, width). Pass one in a list.")
         if not isinstance(X, Table) and self.kind_ != "pictures":
@@ -281,7 +285,7 @@ class Estimator(BaseEstimator):
         if named and self.fitted_.named:
             return X
         used = list(self.fitted_.recipe.used_columns)
-        if named and set(used) <= set(X.columns):
+        if (named and set(used) <= set(X.columns)) or set(X.columns) == set(self.columns_):  # pandas may number them
             return X
         if X.width != self.n_features_in_ and not X.width == len(used) == 1:
             raise NetletError(
@@ -371,3 +375,15 @@ class Regressor(RegressorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _call(roles: dict[str, Any], search: Search | None) -> str:
+    """How `fit` or `tune` was called. Data stands as the name of its argument."""
+    given = [
+        f"{name}={repr(value) if isinstance(value, str) else name}"
+        for name, value in roles.items()
+        if value is not None
+    ]
+    if search:
+        given += [f"time_limit={search.time_limit:g}", f"trials={search.most_trials}"]
+    return f"{'tune' if search else 'fit'}({', '.join(['X', 'y', *given])})"

@@ -1,7 +1,7 @@
 """Whatever the user passes as X, turned into a Polars frame or `Pictures`, and the recipe that suits it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, date
 from numbers import Real
 from typing import Any
@@ -82,8 +82,18 @@ def as_data(X: Any) -> tuple[Any, bool]:
     return pl.DataFrame([as_series(values, f"x{index}") for index, values in enumerate(array.T)]), False
 
 
+def is_one_row(X: Any, columns: Collection[str]) -> bool:
+    """Whether `X` is a dictionary or a pandas Series with a single value for these columns."""
+    if not (isinstance(X, dict) or (hasattr(X, "iloc") and X.ndim == 1)):
+        return False
+    known = [name for name in columns if name in X]
+    return bool(known) and all(np.ndim(X[name]) == 0 for name in known)
+
+
 def as_array(values: Any) -> np.ndarray:
     """An array in which a list's strings, numbers and blanks stay what they were."""
+    if hasattr(values, "detach"):  # a tensor, which may need gradients or be on a GPU
+        return values.numpy(force=True)
     return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
 
 

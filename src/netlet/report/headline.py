@@ -18,7 +18,12 @@ _MEANINGS = {
     "mae": "The average size of an error",
     "r2": "1 is perfect, 0 is guessing the average",
 }
-_GRAVE = {"leak": "Suspected leak", "baseline": "Weak result", "time_order": "Rows in time order"}
+_GRAVE = {
+    "leak": "Suspected leak",
+    "baseline": "Weak result",
+    "time_order": "Rows in time order",
+    "extreme_target": "Extreme targets",
+}
 _MOST_FINDINGS = 30
 
 

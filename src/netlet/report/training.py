@@ -18,7 +18,7 @@ def blocks(model: "Estimator", command: str) -> list[Block]:
     engine = "" if model.engine_ == "solver" else f", on the {model.engine_} engine"
     took = f" in {model.seconds_:.1f} s" if model.seconds_ else ""  # a model file does not keep it
     caption = f"Trained on {model.n_rows_:,} rows{took}{engine}. Scored by {model.scores_.method}."
-    command = command or f"netlet.{model!r}  # then call fit with the same arguments"
+    command = command or f"netlet.{model!r}.{model.held_out_.call if model.held_out_ else 'fit(...)'}"
     shown: list[Block] = [Code("To repeat this run", command, caption=caption, wide=True)]
     if model.held_out_ and model.held_out_.curves:
         loss = "log loss" if model.task_ == "classification" else "scaled squared error"
