@@ -114,8 +114,11 @@ class Training:
 
         command = shlex.join(["netlet", *arguments])
         page = report_html(model, title=self.source.path.name, command=command, test_metrics=test_metrics)
-        with writing(report_path(self.out)), replacing(report_path(self.out)) as scratch:
-            scratch.write_text(page, encoding="utf-8", errors="replace")
+        try:
+            with writing(report_path(self.out)), replacing(report_path(self.out)) as scratch:
+                scratch.write_text(page, encoding="utf-8", errors="replace")
+        except NetletError as error:
+            raise NetletError(f"The new model {self.out} is saved, but not its report. {error}") from error
 
 
 def report_path(model: Path) -> Path:

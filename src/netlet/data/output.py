@@ -99,6 +99,8 @@ def _write_parquet(chunks: Iterator[pl.DataFrame], path: Path) -> None:
     except pl.exceptions.ComputeError as error:
         if code := re.search(r"os error (\d+)", str(error)):  # such as a full disk
             raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        if "transport error" in str(error):  # the same in a page's header, where Polars drops the cause
+            raise OSError("the disk is full or failing") from error
         raise
     if failures:
         raise failures[0]
