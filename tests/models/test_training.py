@@ -160,3 +160,15 @@ def test_a_small_table_learned_by_heart_leaves_room_for_doubt():
     model = Classifier(effort="quick", random_state=0, n_jobs=1).fit(X, X[:, 0] > 0)
     assert model.engine_ == "native"
     assert 1e-5 < model.predict_proba(X).min() < 0.05
+
+
+def test_the_caller_s_pytorch_settings_change_nothing():
+    usual = Regressor(**SMALL, n_jobs=1).fit(X, X[:, 0]).predict(X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            predicted = Regressor(**SMALL, n_jobs=1).fit(X, X[:, 0]).predict(X)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(predicted, usual)

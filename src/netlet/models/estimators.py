@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
@@ -29,7 +28,7 @@ from netlet.models.rows import read_rows, weigh_classes
 from netlet.models.search import Search
 from netlet.models.settings import Settings, seed_from, thread_count
 from netlet.models.targets import CLASSIFICATION, REGRESSION, read_target, shape_of
-from netlet.training.folds import Progress, limited_threads
+from netlet.training.folds import Progress, limited_threads, usual_torch
 
 
 class Estimator(BaseEstimator):
@@ -148,7 +147,7 @@ class Estimator(BaseEstimator):
             names = [*settings.drop, *(name for name in (sample_weight, groups) if isinstance(name, str))]
             settings = replace(settings, drop=[find_column(name, table.columns, "--drop") for name in names])
 
-        with limited_threads(threads), torch.random.fork_rng(devices=[]):
+        with limited_threads(threads), usual_torch():
             learned = X if len(rows) == len(X) else X[rows.places]
             # A search with no fixed seed could not be resumed.
             seed = 0 if search and self.random_state is None else seed_from(self.random_state)

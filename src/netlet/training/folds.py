@@ -151,6 +151,18 @@ def limited_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@contextmanager
+def usual_torch() -> Iterator[None]:
+    """PyTorch with gradients and float32, whatever the caller has set. Its random state is put back afterwards."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
