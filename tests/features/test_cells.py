@@ -74,7 +74,7 @@ def test_the_stored_decimal_mark_decides_only_what_the_file_leaves_open():
     [
         *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y", "%Y/%m/%d", "%Y年%m月%d日"),
         *("%d-%b-%y", "%B %d, %Y", "%A, %d %B %Y", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p"),
-        "%Y-%m-%d 02:00:00+02:00",
+        *("%Y-%m-%d 02:00:00+02:00", "%a %b %d %H:%M:%S %Y", "%a %b %d 02:00:00 +0200 %Y"),
     ],
 )
 def test_dates_as_people_write_them(layout, copies):
@@ -82,6 +82,11 @@ def test_dates_as_people_write_them(layout, copies):
     cells = parsed([*(day.strftime(layout) for day in days), "?"] * copies)
     assert_array_equal(cells.dates["x"], [*(day.timestamp() for day in days), np.nan] * copies)
     assert (cells.missing, cells.unreadable) == ({"x": copies}, {})
+
+
+def test_a_month_is_its_first_day():
+    months = parsed(["02/2024", "2-2024", "2024-02", "Feb 2024", "03/2024"]).dates["x"]
+    assert_array_equal(months[:4], datetime(2024, 2, 1, tzinfo=UTC).timestamp())
 
 
 def test_a_stored_date_order_is_not_guessed_again_from_a_few_rows():

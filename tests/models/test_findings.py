@@ -131,3 +131,8 @@ def test_a_mistyped_target_is_named_but_a_long_tail_is_not(random, table):
     assert not found(fit(Regressor, table, y), "extreme_target")
     y[6] = 99_999
     assert "99,999 in row 7" in found(fit(Regressor, table, y), "extreme_target")[0]["message"]
+
+
+def test_classes_that_differ_only_in_case_are_named(random, table):
+    model = fit(Classifier, table, random.choice(["yes", "Yes", "no", "a", "A"], ROWS))
+    assert "case: 'Yes' and 'yes'. " in found(model, "similar_classes")[0]["message"]

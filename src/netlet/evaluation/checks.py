@@ -1,5 +1,6 @@
 """Things about the rows and the score that the user should hear of."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -55,6 +56,17 @@ def rare_classes(target: np.ndarray, scored: np.ndarray, classes: np.ndarray, na
             message = f"{'The class' if len(rare) == 1 else 'The classes'} {listed}: {consequence}."
             findings.append(Finding(kind="rare_class", columns=names, message=message))
     return findings
+
+
+def similar_classes(classes: np.ndarray, names: list[str]) -> list[Finding]:
+    """They are kept as written, since "a" and "A" may be two letters to tell apart."""
+    spellings = defaultdict(list)
+    for label in classes.tolist():
+        if isinstance(label, str) and len(label) > 1:
+            spellings[label.strip().casefold()].append(repr(label))
+    alike = [" and ".join(each) for each in spellings.values() if len(each) > 1]
+    message = f"Some classes differ only in letter case: {'; '.join(alike[:5])}. If they are one, spell them alike."
+    return [Finding(kind="similar_classes", columns=names, message=message)] if alike else []
 
 
 def extreme_targets(target: np.ndarray, places: np.ndarray, names: list[str]) -> list[Finding]:

@@ -38,6 +38,8 @@ _TIME = re.compile(
 _FILLERS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|(?<=\d)(?:st|nd|rd|th)\b|\s(?:of|de)(?=\s)")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年]|\.(?=\d+\.))(\d{1,2})(?:[-/.月](\d{1,2})日?|月)?")
 _YEAR_LAST = re.compile(r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d\d)")
+_MONTH_AND_YEAR = re.compile(r"(\d{1,2})[-/]((?:19|20)\d\d)")
+_YEAR_AFTER_TIME = re.compile(r"( \d\d:\d\d:\d\d(?: \S+)?)( \d{4})$")  # as Unix tools write it
 _DIGITS_ONLY = re.compile(r"(\d{4})(?:(\d\d)(\d\d)?)?")
 _SERIAL = re.compile(r"[1-6]\d{4}(?:\.\d+)?")  # a spreadsheet's count of days, left when a cell loses its format
 _SERIAL_OF_1970 = 25_569
@@ -57,6 +59,8 @@ def to_date(cell: str, order: str) -> float | None:
         return None
     if _SERIAL.fullmatch(text):
         return round((float(text) - _SERIAL_OF_1970) * 86400)
+    if late := _YEAR_AFTER_TIME.search(text):
+        text = text[: late.start()] + late[2] + late[1]
     if clock := _TIME.search(text):
         text, seconds = text[: clock.start()], _seconds(clock)
     parts = _year_month_day(text, order)
@@ -116,6 +120,8 @@ def _seconds(clock: re.Match[str]) -> float:
 def _year_month_day(text: str, order: str) -> tuple[str | int | None, ...] | None:
     if parts := _YEAR_FIRST.fullmatch(text) or _DIGITS_ONLY.fullmatch(text):
         return parts.groups()
+    if parts := _MONTH_AND_YEAR.fullmatch(text):
+        return parts[2], parts[1], 1
     if parts := _YEAR_LAST.fullmatch(text):
         if len(text) < 8 and "." in text:  # 1.2.10 is a version
             return None

@@ -85,6 +85,7 @@ def learn(
         findings += checks.time_order(recipe.clocks(examples), rows.target)
     if target.classes is not None:
         findings += checks.rare_classes(rows.target, split.scored, target.classes, target.names)
+        findings += checks.similar_classes(target.classes, target.names)
     else:
         findings += checks.extreme_targets(rows.target, rows.places, target.names)
     networks = [(each.job, partial(recipe.outputs, each.members[0].network, threads=threads)) for each in trained]
