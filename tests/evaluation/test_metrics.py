@@ -81,3 +81,12 @@ def test_blending_numbers_favours_the_better_variant():
     truth = random.normal(size=(5000, 1))
     outputs = truth + random.normal(size=(2, 5000, 1)) * np.array([1, 2])[:, None, None]
     assert blend(outputs, np.zeros(1), truth, np.ones(5000)) == pytest.approx([0.8, 0.2], abs=0.02)
+
+
+def test_two_groups_that_agree_by_luck_give_no_narrow_interval():
+    errors = np.tile(np.random.default_rng(0).normal(size=(10, 1)), (2, 1))
+    grouped, independent = (
+        np.ptp(Scorer(errors, None, clusters, ["y"]).intervals(0 * errors)["mae"])
+        for clusters in (np.repeat([0, 1], 10), None)
+    )
+    assert grouped > independent > 0

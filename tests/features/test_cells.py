@@ -84,9 +84,9 @@ def test_dates_as_people_write_them(layout, copies):
     assert (cells.missing, cells.unreadable) == ({"x": copies}, {})
 
 
-def test_a_month_is_its_first_day():
-    months = parsed(["02/2024", "2-2024", "2024-02", "Feb 2024", "03/2024"]).dates["x"]
-    assert_array_equal(months[:4], datetime(2024, 2, 1, tzinfo=UTC).timestamp())
+def test_a_month_or_a_quarter_is_its_first_day():
+    months = parsed(["04/2024", "4-2024", "2024-04", "Apr 2024", "2024Q2", "Q2 2024"]).dates["x"]
+    assert_array_equal(months, datetime(2024, 4, 1, tzinfo=UTC).timestamp())
 
 
 def test_a_stored_date_order_is_not_guessed_again_from_a_few_rows():

@@ -136,3 +136,9 @@ def test_a_mistyped_target_is_named_but_a_long_tail_is_not(random, table):
 def test_classes_that_differ_only_in_case_are_named(random, table):
     model = fit(Classifier, table, random.choice(["yes", "Yes", "no", "a", "A"], ROWS))
     assert "case: 'Yes' and 'yes'. " in found(model, "similar_classes")[0]["message"]
+
+
+def test_a_good_score_on_two_groups_is_called_unproven_rather_than_bad(table):
+    groups = np.arange(ROWS) % 2
+    model = fit(Regressor, table, table["age"].to_numpy() * (1 + groups / 2), groups=groups)
+    assert "too few rows or groups" in found(model, "baseline")[0]["message"]

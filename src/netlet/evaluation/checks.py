@@ -9,6 +9,7 @@ from netlet.evaluation.metrics import Scorer
 from netlet.evaluation.results import Finding, counted
 
 RARE = 10  # rows
+PROMISING = 0.7  # of the constant baseline's loss
 FAR_OUT = 10  # times the range that holds nearly all targets
 
 
@@ -109,6 +110,11 @@ def against_baselines(scorer: Scorer, predicted: np.ndarray, baselines: Mapping[
             "The model is no better than the baseline that gives every row the same answer, beyond what chance allows. "
             "The data may say little about the target, or there may be too few rows."
         )
+        if scorer.loss(predicted) < PROMISING * scorer.loss(baselines["constant"]):
+            message = (
+                "The model scored well above the baseline that gives every row the same answer, but on too few rows or "
+                "groups to rule out chance."
+            )
     elif "linear" in baselines and scorer.clearly_better(baselines["linear"], predicted):
         message = "The network is no better than the linear baseline, which you can have with --model linear."
     else:

@@ -56,10 +56,15 @@ class Scorer:
         gain, influence = self._mean(losses(self.truth, rival) - losses(self.truth, predicted))
         return gain > self._margin(influence)
 
+    def loss(self, predicted: np.ndarray) -> float:
+        return self._mean(losses(self.truth, predicted))[0]
+
     def _margin(self, influence: np.ndarray) -> float:
         totals = np.bincount(self.clusters, influence)
         freedom = max(len(totals) - 1, 1)
-        return float(stdtrit(freedom, 0.975) * np.sqrt(totals @ totals * len(totals) / freedom))
+        # A few clusters may agree by luck, but are never surer than as many independent rows.
+        variance = max(totals @ totals * len(totals) / freedom, influence @ influence)
+        return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
 
     def _wilson(self, value: float, margin: float) -> list[float]:
         """Wilson's interval, which stays sound near 0 and 1, for as many independent rows as the margin implies."""

@@ -47,7 +47,8 @@ def split_rows(X: Any, workshop: Workshop, plan: Plan) -> Split:
         scorable = np.bincount(cases)[rows.target] > 1
         if not scorable.any():
             raise NetletError(
-                "Every class has just 1 sample, so there is nothing to learn. Is the target an identifier?"
+                "Every class has just 1 sample, so there is nothing to learn. Is the target an identifier? "
+                "If it holds amounts, use --task regression."
             )
 
     units = copies
