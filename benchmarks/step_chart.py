@@ -22,9 +22,7 @@ def across(microseconds):
 def main():
     results = json.loads(Path(sys.argv[1]).read_text())
     bottom = TOP + ROW * len(results)
-    print(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 {bottom + 30}" font-family="sans-serif" font-size="13">'
-    )
+    print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 {bottom + 30}" style="font: 13px sans-serif">')
     print('<rect width="100%" height="100%" fill="white"/>')
     print('<text x="10" y="20" font-weight="bold">One training step; further left is faster</text>')
     print(f'<text x="790" y="{TOP - 6}" text-anchor="end">best peer / netlet</text>')
