@@ -130,7 +130,9 @@ def test_a_mistyped_target_is_named_but_a_long_tail_is_not(random, table):
     y = random.lognormal(size=ROWS)
     assert not found(fit(Regressor, table, y), "extreme_target")
     y[6] = 99_999
-    assert "99,999 in row 7" in found(fit(Regressor, table, y), "extreme_target")[0]["message"]
+    message = found(fit(Regressor, table, y), "extreme_target")[0]["message"]
+    assert "in 1 row, such as row 7." in message
+    assert "99,999" not in message  # a finding is saved with the model, which holds no cell
 
 
 def test_classes_that_differ_only_in_case_are_named(random, table):

@@ -80,7 +80,7 @@ def extreme_targets(target: np.ndarray, places: np.ndarray, names: list[str]) ->
             row = np.abs(values - middle).argmax()
             message = (
                 f"Most of {name!r} lies from {low:,.6g} to {high:,.6g}, but it is far beyond that in "
-                f"{counted(int(far.sum()), 'row')}, such as {values[row]:,.10g} in row {places[row] + 1:,}. This sways "
+                f"{counted(int(far.sum()), 'row')}, such as row {places[row] + 1:,}. This sways "
                 "the score and every prediction. Correct or blank a slip; otherwise predict the logarithm."
             )
             findings.append(Finding(kind="extreme_target", columns=[name], message=message))
