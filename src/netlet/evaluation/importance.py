@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from netlet.engine.bags import Column
-from netlet.features.scaling import thinned
+from netlet.features.sampling import thinned
 from netlet.training.folds import Job
 from netlet.training.stopping import row_losses
 

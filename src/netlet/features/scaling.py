@@ -5,11 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def thinned(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` of the rows, the same ones every time. They are drawn at random, since files have periods."""
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-
-
 def quantiles(numbers: np.ndarray, levels: Sequence[float]) -> np.ndarray:
     """(levels, columns) of values that occur, rounded toward the median. Blanks are skipped; all blank gives 0."""
     ordered = np.sort(numbers.T, axis=1)

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import softmax
 
 from netlet.data.scratch import roomy_empty
-from netlet.engine.bags import Bags, Column
-from netlet.models.recipe import Recipe
+from netlet.engine.bags import Column
+from netlet.models.recipe import Recipe, tensors_of
 from netlet.nets.ensemble import Ensemble
 from netlet.training.cluster import cluster_threads
-from netlet.training.folds import Progress, map_jobs, threads_each
+from netlet.training.folds import Progress
+from netlet.training.workers import map_jobs, threads_each
 
 BLOCK_BYTES = 16 << 20  # of inputs and outputs
 FEWEST_BLOCK_ROWS = 8_192
@@ -21,7 +22,7 @@ def predict_in_blocks(
 ) -> np.ndarray:
     """Probabilities or numbers. The blocks are the same with any number of workers, and so is the result."""
     rows, outputs = len(inputs[0]), len(ensemble.offset)
-    size = sum(part.nbytes for each in inputs for part in (each.parts() if isinstance(each, Bags) else [each]))
+    size = sum(part.nbytes for part in tensors_of(inputs))
     step = max(int(BLOCK_BYTES / (size / max(rows, 1) + 8 * outputs)), FEWEST_BLOCK_ROWS)
     work = partial(_predict, recipe, ensemble, classifies, threads_each(threads, 1))
     predicted, wave = roomy_empty((rows, outputs), float), step * max(2 * cluster_threads(), 1)

@@ -28,7 +28,8 @@ from netlet.models.rows import read_rows, weigh_classes
 from netlet.models.search import Search
 from netlet.models.settings import Settings, seed_from, thread_count
 from netlet.models.targets import CLASSIFICATION, REGRESSION, read_target, shape_of
-from netlet.training.folds import Progress, limited_threads, usual_torch
+from netlet.training.folds import Progress
+from netlet.training.workers import limited_threads, usual_torch
 
 
 class Estimator(BaseEstimator):

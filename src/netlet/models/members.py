@@ -15,7 +15,8 @@ from netlet.evaluation.calibration import blend
 from netlet.models.recipe import Examples, Recipe
 from netlet.models.rows import Rows
 from netlet.nets.ensemble import Ensemble
-from netlet.training.folds import Fold, Job, Member, Progress, Result, limited_threads, map_jobs, threads_each
+from netlet.training.folds import Fold, Job, Member, Progress
+from netlet.training.workers import Result, limited_threads, map_jobs, threads_each
 
 
 @dataclass(frozen=True)

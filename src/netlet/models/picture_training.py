@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from netlet.features.augmenting import moved
-from netlet.features.scaling import thinned
+from netlet.features.sampling import thinned
 from netlet.models.picture_design import Design
 from netlet.models.settings import Settings
 from netlet.nets.pictures import PictureNetwork
@@ -108,8 +107,7 @@ def _smoothed_loss(smoothing: float, output: Tensor, target: Tensor, weight: Ten
 
     Smoothing leaves a network too unsure, so it applies to softened outputs.
     """
-    smoothed = functional.cross_entropy(output / SOFTENING, target, reduction="none", label_smoothing=smoothing)
-    loss = (smoothed if weight is None else smoothed * weight).mean()
+    loss = mean_loss(output / SOFTENING, target, weight, smoothing)
     return loss - loss.detach() + mean_loss(output.detach(), target, weight)
 
 

@@ -11,11 +11,10 @@ from time import monotonic
 import numpy as np
 
 from netlet.data.scratch import set_aside
-from netlet.engine.bags import Bags
 from netlet.errors import Diverged, NetletError
 from netlet.evaluation.metrics import losses
 from netlet.models.members import Candidate, Workshop
-from netlet.models.recipe import Plan, Recipe
+from netlet.models.recipe import Plan, Recipe, tensors_of
 from netlet.models.trials import FACTORS, Checkpoint, Trial, propose
 from netlet.system import check_folder_of, import_extra
 from netlet.training.cluster import cluster_threads
@@ -170,9 +169,7 @@ def _digest(workshop: Workshop, folds: Sequence[Fold]) -> str:
     settings = asdict(replace(workshop.recipe.settings, engine="auto", device=None))
     digest = hashlib.sha256(json.dumps([settings, FACTORS, workshop.seed], sort_keys=True, default=str).encode())
     weights = [] if workshop.rows.training_weight is None else [workshop.rows.training_weight]
-    inputs = [
-        part for each in workshop.examples.inputs for part in (each.parts() if isinstance(each, Bags) else [each])
-    ]
+    inputs = tensors_of(workshop.examples.inputs)
     for array in [*inputs, workshop.rows.target, *weights, *(fold.held for fold in folds)]:
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

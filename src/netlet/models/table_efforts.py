@@ -1,9 +1,8 @@
 """The kinds of table network that each effort trains. `Settings.options` may set any field of `Hyperparameters`."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
-from netlet.errors import NetletError
 from netlet.models.recipe import Plan
 from netlet.models.settings import Settings
 
@@ -97,11 +96,7 @@ ROWS_FOR_ALL_FOLDS = 35_000
 
 
 def variants(settings: Settings) -> list[Hyperparameters]:
-    known = [field.name for field in fields(Hyperparameters)]
-    if unknown := sorted(settings.options.keys() - set(known)):
-        raise NetletError(f"A table network has no option {unknown[0]!r}. It has: {', '.join(known)}.")
-    own = {name: getattr(settings, name) for name in ("hidden", "activation", "lr", "batch_size")}
-    chosen = {**settings.options, **{name: value for name, value in own.items() if value is not None}}
+    chosen = settings.overrides(Hyperparameters, "table")
     return [replace(variant, **chosen) for variant in EFFORTS[settings.effort][1]]
 
 

@@ -10,7 +10,8 @@ import torch
 from scipy import sparse
 
 from netlet.errors import NetletError
-from netlet.features.scaling import quantiles, thinned
+from netlet.features.sampling import thinned
+from netlet.features.scaling import quantiles
 from netlet.features.table import TableLayout
 from netlet.nets.linear import LinearTable, monomials
 from netlet.training.folds import Job

@@ -61,7 +61,7 @@ def _budget(job: Job, chosen: Hyperparameters, settings: Settings) -> Budget:
     if chosen.batch_size is None:
         batch_size = 1 << (batch_size.bit_length() - 1)
     if settings.epochs is not None:
-        return Budget(-(-settings.epochs * rows // batch_size), batch_size, min(settings.epochs, 100), None)
+        return Budget.of_epochs(settings.epochs, rows, batch_size)
     multiple = np.exp(np.interp(np.log(rows), np.log([*GROWTH]), np.log([*GROWTH.values()])))
     steps = math.ceil(max(chosen.steps * multiple * USUAL_BATCH / wanted, rows / batch_size))
     return Budget(

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from netlet.features.ramps import place_ramps
-from netlet.features.scaling import centres_and_spreads, thinned
-from netlet.models.members import Level
+from netlet.features.sampling import thinned
+from netlet.features.scaling import centres_and_spreads
+from netlet.models.members import neutral_logits
 from netlet.models.table_efforts import Hyperparameters
 from netlet.nets.table import NumberEmbedding, TableInputs, TableNetwork
 from netlet.training.folds import Job
@@ -24,9 +25,7 @@ def start(network: TableNetwork, job: Job, chosen: Hyperparameters) -> None:
     network.layers.initialise(generator)
     network.layers.weights[0].mul_(chosen.first_weights)
     if job.classifies:
-        rows = job.fold.train
-        weight = None if job.weight is None else job.weight.numpy()[rows]
-        network.layers.biases[-1][:] = torch.from_numpy(Level.of(job.target.numpy()[rows], weight, job.outputs).neutral)
+        network.layers.biases[-1][:] = neutral_logits(job)
     if inputs.numbers:
         _start_numbers(inputs, job, chosen, generator)
     if inputs.categories:

@@ -16,7 +16,7 @@ from netlet.evaluation.leaks import find_leaks
 from netlet.evaluation.results import Finding, counted
 from netlet.features.cells import Cells, parse_cells
 from netlet.features.columns import Reading
-from netlet.features.scaling import thinned
+from netlet.features.sampling import thinned
 from netlet.features.table import Slot, TableLayout
 from netlet.models import table_efforts, table_linear, table_network
 from netlet.models.recipe import Examples, Plan, Recipe

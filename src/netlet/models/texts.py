@@ -14,7 +14,7 @@ from netlet.engine.bags import Bags, Column
 from netlet.evaluation.results import Finding, counted
 from netlet.features.cells import Cells
 from netlet.features.lexicon import FEWEST_TEXTS, Lexicon, knows_a_word
-from netlet.features.scaling import thinned
+from netlet.features.sampling import thinned
 from netlet.models import table_linear, text_network, text_stacking
 from netlet.models.recipe import Examples, Plan
 from netlet.models.settings import Settings

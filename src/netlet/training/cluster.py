@@ -1,4 +1,4 @@
-"""Sending jobs to the workers of a Dask cluster, for `folds.map_jobs`."""
+"""Sending jobs to the workers of a Dask cluster, for `workers.map_jobs`."""
 
 import io
 import pickle
