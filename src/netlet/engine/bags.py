@@ -1,5 +1,6 @@
 """Rows of different lengths, such as the words of texts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -53,3 +54,7 @@ class Bags:
 
 Column = Tensor | Bags
 """One input or target of a module, with a row for each example."""
+
+
+def tensors_of(columns: Iterable[Column]) -> list[Tensor]:
+    return [part for column in columns for part in (column.parts() if isinstance(column, Bags) else [column])]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netlet.engine.bags import Bags, Column
+from netlet.engine.bags import Bags, Column, tensors_of
 from netlet.engine.indexing import CURSOR, UNBOUNDED, Index
 from netlet.engine.lowering import LoweredTrace
 from netlet.engine.optimizers import Updates, trained_parameters
@@ -24,14 +24,9 @@ def _column_memory(columns: Sequence[Column]) -> dict[str, Memory]:
     for number, column in enumerate(columns):
         if isinstance(column, Bags):
             column.check()
-        for part, tensor in enumerate(column.parts() if isinstance(column, Bags) else [column]):
+        for part, tensor in enumerate(tensors_of([column])):
             memory[f"column {number} {part}"] = tensor.detach().resolve_neg().contiguous()
     return memory
-
-
-def _is_trained(column: Column, parameters: Sequence[Tensor]) -> bool:
-    parts = column.parts() if isinstance(column, Bags) else [column]
-    return any(part.grad_fn or any(part is parameter for parameter in parameters) for part in parts)
 
 
 class NativeTraining:
@@ -61,7 +56,7 @@ class NativeTraining:
         """The trace of one step on a batch of this many rows."""
         parameters = trained_parameters(self.optimizer)
         if not self._state or self._state.changed() or list(map(id, parameters)) != list(map(id, self._parameters)):
-            if any(_is_trained(column, parameters) for column in self.columns):
+            if any(part.grad_fn or id(part) in map(id, parameters) for part in tensors_of(self.columns)):
                 raise NotCompilable("the data is itself trained, or computed from weights; detach it if it is not")
             self._state = PythonState({"the module": self.module, "the loss": self.loss, "a weight": tuple(parameters)})
             self._parameters, self._traces, self._steps = parameters, {}, {}

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from netlet.data.scratch import roomy_empty
-from netlet.engine.bags import Column
-from netlet.models.recipe import Recipe, tensors_of
+from netlet.engine.bags import Column, tensors_of
+from netlet.models.recipe import Recipe
 from netlet.nets.ensemble import Ensemble
 from netlet.training.cluster import cluster_threads
 from netlet.training.folds import Progress

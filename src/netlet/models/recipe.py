@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor, nn
 
-from netlet.engine.bags import Bags, Column
+from netlet.engine.bags import Column
 from netlet.evaluation.results import Finding
 from netlet.features.columns import Reading
 from netlet.models.settings import Settings
@@ -122,10 +122,6 @@ class Recipe(ABC):
     @classmethod
     @abstractmethod
     def restore(cls, settings: Settings, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self: ...
-
-
-def tensors_of(inputs: Sequence[Column]) -> list[Tensor]:
-    return [part for each in inputs for part in (each.parts() if isinstance(each, Bags) else [each])]
 
 
 def recipe_class(name: str) -> type[Recipe]:

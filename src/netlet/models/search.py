@@ -11,10 +11,11 @@ from time import monotonic
 import numpy as np
 
 from netlet.data.scratch import set_aside
+from netlet.engine.bags import tensors_of
 from netlet.errors import Diverged, NetletError
 from netlet.evaluation.metrics import losses
 from netlet.models.members import Candidate, Workshop
-from netlet.models.recipe import Plan, Recipe, tensors_of
+from netlet.models.recipe import Plan, Recipe
 from netlet.models.trials import FACTORS, Checkpoint, Trial, propose
 from netlet.system import check_folder_of, import_extra
 from netlet.training.cluster import cluster_threads
