@@ -137,7 +137,10 @@ def test_what_lies_outside_the_forward_pass_is_noticed(reason):
     module, X, seen = nn.Linear(2, 2), nn.Parameter(torch.randn(8, 2)), []
     optimizer = sgd([*module.parameters(), X] if reason == "itself trained" else module.parameters())
     module.weight.register_hook(seen.append)
-    module = torch.jit.script(module) if reason == "TorchScript" else module
+    if reason == "TorchScript":
+        if not hasattr(torch.jit, "script"):
+            pytest.skip("this PyTorch has no TorchScript")
+        module = torch.jit.script(module)
     with pytest.raises(netlet.NotCompilable, match=reason):
         netlet.fit(module, X, torch.ones(8, 2), loss=nn.MSELoss(), optimizer=optimizer, engine="native")
     assert not seen

@@ -26,7 +26,7 @@ def lesson(
         Path | None, typer.Option(help="A folder with the data, in place of a download.", exists=True)
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder for the lesson's page.", file_okay=False)] = Path(),
-    engine: Engine = "auto",
+    engine: Engine = "native",
     source: Annotated[bool, typer.Option("--source", help="Print the script instead of running it.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -122,7 +122,7 @@ class PythonState:
             if thing.layout == torch.strided:
                 self._watch_tensor(name, thing)
                 yield from ((name, part) for part in (thing._backward_hooks, vars(thing)))
-        elif isinstance(thing, torch.jit.ScriptModule):
+        elif isinstance(thing, getattr(torch.jit, "ScriptModule", ())):  # which PyTorch is phasing out
             raise NotCompilable("the step can reach a TorchScript module, whose state cannot be watched")
         elif isinstance(thing, dict | list | set | deque):
             if thing:

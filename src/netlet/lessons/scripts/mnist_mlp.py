@@ -1,10 +1,11 @@
 """Read handwritten digits with five fully connected layers.
 
 The picture is flattened to 784 numbers, and each layer builds on the one before. Training starts slowly, while the
-signal finds its way through the small starting weights, and passes 97% within ten epochs.
+signal finds its way through the small starting weights, and passes 97% within ten epochs. At a constant rate the
+weights never settle but wander about a good place, so we end by averaging those of the last few epochs.
 
 The classic mistake is to choose the epoch or the settings by the test set. The best of many looks is partly luck, so
-the score flatters the model. We watch the test accuracy here, but report the last epoch, fixed beforehand.
+the score flatters the model. We watch the test accuracy here, but how training ends was fixed beforehand.
 """
 
 from itertools import pairwise
@@ -18,6 +19,7 @@ from netlet.lessons.reading import read_pictures
 from netlet.report import charts
 
 EPOCHS = 10
+AVERAGED_EPOCHS = 3  # chosen on pictures held out from the training set
 
 
 class Perceptron(nn.Module):
@@ -37,10 +39,14 @@ def run(lesson: Lesson) -> None:
     torch.manual_seed(0)
     x, y, test_x, test_y = read_pictures(lesson.files("mnist"))
     net = Perceptron()
-    accuracies = []
+    accuracies, weights = [], []
+
+    def accuracy() -> float:
+        return float((netlet.predict(net, test_x).argmax(1) == test_y).float().mean())
 
     def watch(history: "netlet.History") -> None:
-        accuracies.append(float((netlet.predict(net, test_x).argmax(1) == test_y).float().mean()))
+        accuracies.append(accuracy())
+        weights.append(nn.utils.parameters_to_vector(net.parameters()).detach())
         print(f"Epoch {history.epochs}: test accuracy {accuracies[-1]:.2%}")
 
     history = netlet.fit(
@@ -55,8 +61,10 @@ def run(lesson: Lesson) -> None:
         engine=lesson.engine,
     )
 
-    lesson.record(history, accuracy=accuracies[-1], log_loss=nn.CrossEntropyLoss()(netlet.predict(net, test_x), test_y))
+    nn.utils.vector_to_parameters(torch.stack(weights[-AVERAGED_EPOCHS:]).mean(0), net.parameters())
+    lesson.record(history, accuracy=accuracy(), log_loss=nn.CrossEntropyLoss()(netlet.predict(net, test_x), test_y))
     lesson.record(**{f"accuracy_after_epoch_{epoch}": value for epoch, value in enumerate(accuracies[:3], start=1)})
+    lesson.record(accuracy_without_averaging=accuracies[-1])
     lesson.show(
         charts.plot("Smoothed loss", charts.curve(history.losses), x="step", y="cross-entropy"),
         charts.plot("Test accuracy", charts.dots(range(1, EPOCHS + 1), accuracies, joined=True), x="epoch"),
