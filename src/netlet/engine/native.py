@@ -45,12 +45,15 @@ class NativeTraining:
         self.module, self.loss, self.optimizer, self.clipping = module, loss, optimizer, clipping
         self.columns, self.inputs = [*inputs, *targets], len(inputs)
         self.loop, self.threads = Loop(), threads
-        self.compilations = 0
         self._state: PythonState | None = None
         self._parameters: list[Tensor] = []
         self._traces: dict[int, Trace] = {}
         self._steps: dict[tuple[int, str], Step] = {}
         self._signatures: set[str] = set()
+
+    @property
+    def compilations(self) -> int:
+        return len(self._signatures)
 
     def traced(self, rows: np.ndarray) -> Trace:
         """The trace of one step on a batch of this many rows."""
@@ -75,10 +78,10 @@ class NativeTraining:
         self, line: np.ndarray, batch_size: int, count: int, schedule: Mapping[str, np.ndarray]
     ) -> tuple[list[Step], Updates]:
         """Compile what is missing for `count` steps over lines like this one. Nothing is changed yet."""
-        last = (len(line) - 1) // batch_size * batch_size
-        traces = [self.traced(rows) for rows in (line[:batch_size], line[last:])]
+        short = len(line) % batch_size if len(line) > batch_size else 0
+        traces = [self.traced(line[:batch_size])] + ([self.traced(line[-short:])] if short else [])
         used = [[result is not None for result in one.results[1:]] for one in traces]
-        if used[0] != used[1]:
+        if used[0] != used[-1]:
             raise NotCompilable("the short last batch uses other parameters than the full one")
         trained = [parameter if use else None for parameter, use in zip(self._parameters, used[0], strict=True)]
         updates = Updates(self.optimizer, trained, count, schedule)
@@ -90,13 +93,11 @@ class NativeTraining:
                 self._steps[one.rows, signature] = Step(
                     one, signature, lambda x: training_step(x, updates, self.clipping), self.threads
                 )
-        self.compilations = len(self._signatures)
         return [self._steps[one.rows, signature] for one in traces], updates
 
     def ignores_row_order(self, rows: np.ndarray, schedule: Mapping[str, np.ndarray]) -> bool:
-        return self.prepare(rows, len(rows), 1, {name: x[:1] for name, x in schedule.items()})[0][
-            0
-        ].facts.ignores_row_order
+        steps, _ = self.prepare(rows, len(rows), 1, {name: x[:1] for name, x in schedule.items()})
+        return steps[0].facts.ignores_row_order
 
     def run(
         self, order: np.ndarray, batch_size: int, schedule: Mapping[str, np.ndarray], seed: Callable[[], int]

@@ -129,17 +129,13 @@ def trained_parameters(optimizer: optim.Optimizer) -> list[Tensor]:
     if type(optimizer) not in _FORMULAS:
         raise NotCompilable(f"the optimizer {type(optimizer).__name__} is not covered")
     parameters = [x for group in optimizer.param_groups for x in group["params"] if x.requires_grad]
-    patched = not hasattr(vars(optimizer).get("step", _ByScheduler), "_wrapped_by_lr_sched")
+    patched = "step" in vars(optimizer) and not hasattr(optimizer.step, "_wrapped_by_lr_sched")
     hooks = optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks
     if patched or hooks or any(x._post_accumulate_grad_hooks for x in parameters):
         raise NotCompilable("the optimizer's step has hooks")
     if len(set(parameters)) < len(parameters) or any(x.dtype != torch.float32 for x in parameters):
         raise NotCompilable("the optimizer holds a parameter twice, or one that is not float32")
     return parameters
-
-
-class _ByScheduler:
-    _wrapped_by_lr_sched = True
 
 
 class Updates:

@@ -76,7 +76,9 @@ class _Convolution:
         space = [b + max(n, r) for b, n, r in zip(border, self.output[2:], reach, strict=True)]
         padded = embed(self.program, gradient, [*self.output[:2], *space], [0, 0, *border])
         if math.prod(self.strides) == 1:
-            return self._phase(padded, weights, border, [0] * len(border)) or gradient
+            whole = self._phase(padded, weights, border, [0] * len(border))
+            assert whole  # the one phase meets every tap
+            return whole
         buffer = Buffer(self.input, gradient.dtype)
         for phase in itertools.product(*map(range, self.strides)):
 

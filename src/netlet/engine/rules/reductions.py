@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from netlet.engine.expressions import FLOATS, Expression, Position, is_nan, maximum, minimum, where
-from netlet.engine.indexing import ZERO, Place, dense_strides, ravel
+from netlet.engine.indexing import Place, dense_strides, ravel
 from netlet.engine.program import Array, Program
 from netlet.engine.rules.elementwise import sqrt
-from netlet.engine.rules.registry import RULES, Call, rule
+from netlet.engine.rules.registry import RULES, Call, replaced, rule
 
 Dimensions = int | Sequence[int] | None
 
@@ -27,11 +27,13 @@ def _over(call: Call, x: Array, dimensions: Dimensions, combine: str, term: Call
     """Reduce `term` over some of `x`'s dimensions, which stay with size one so that the result broadcasts."""
     chosen = _chosen(x, dimensions)
     shape = [1 if dimension in chosen else size for dimension, size in enumerate(x.shape)]
+    inner = [x.shape[dimension] for dimension in chosen]
+    return call.program.reduce(shape, inner, lambda place, turn: term(_with_turn(place, chosen, turn)), combine)
 
-    def at(place: Place, inner: Place) -> Expression:
-        return term([inner[chosen.index(d)] if d in chosen else index for d, index in enumerate(place)])
 
-    return call.program.reduce(shape, [x.shape[dimension] for dimension in chosen], at, combine)
+def _with_turn(place: Place, chosen: list[int], turn: Place) -> Place:
+    """`place` in a reduction's result, with its reduced dimensions set to `turn`."""
+    return [turn[chosen.index(d)] if d in chosen else index for d, index in enumerate(place)]
 
 
 def _fold(combine: str, call: Call, x: Array, dim: Dimensions = None, keepdim: bool = False, **_: Any) -> Array:
@@ -107,7 +109,7 @@ def _extreme(combine: str, call: Call, x: Array, dim: Any = None, keepdim: bool 
     inner = [x.shape[dimension] for dimension in chosen]
 
     def term(place: Place, turn: Place) -> Expression:
-        return x.at([i + (turn[chosen.index(d)] if d in chosen else ZERO) for d, i in enumerate(place)]).cast(wide)
+        return x.at(_with_turn(place, chosen, turn)).cast(wide)
 
     position = first_position(call.program, best, inner, term, lambda _, at: Position(ravel(at, dense_strides(inner))))
     return best, position
@@ -125,7 +127,7 @@ for _combine in ("max", "min"):
 @rule("cumsum")
 def _running_sum(call: Call, x: Array, dim: int, **_: Any) -> Array:
     def term(place: Place, turn: Place) -> Expression:
-        value = x.at([turn[0] if d == dim % len(x.shape) else index for d, index in enumerate(place)])
+        value = x.at(replaced(place, dim, turn[0]))
         return where(Position(turn[0]) <= Position(place[dim]), value.cast(call.dtype), 0)
 
     return call.program.reduce(x.shape, [x.shape[dim]], term)
