@@ -6,7 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from netlet import NetletError
-from netlet.data.downloads import DATA_SETS, DataSet, Source, fetch
+from netlet.data.downloads import DATA_SETS, DataSet, RemoteFile, fetch
 
 CONTENT = b"x,y\n1,2\n"
 
@@ -20,7 +20,7 @@ def home(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}/toy.csv"
-        source = Source(address, f"sha256:{hashlib.sha256(CONTENT).hexdigest()}", ("other.csv",))
+        source = RemoteFile(address, f"sha256:{hashlib.sha256(CONTENT).hexdigest()}", ("other.csv",))
         monkeypatch.setitem(DATA_SETS, "toy", DataSet("Made up.", {"toy.csv": source}))
         monkeypatch.setenv("NETLET_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")

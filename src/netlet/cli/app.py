@@ -11,6 +11,7 @@ from netlet.cli.predict import predict
 from netlet.cli.train import train
 from netlet.cli.tune import tune
 from netlet.errors import NetletError
+from netlet.terms import command_line_terms
 
 MISTAKE, INTERRUPTED = 2, 130
 
@@ -44,7 +45,7 @@ def _program(
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
-        with messages_as_notes():
+        with messages_as_notes(), command_line_terms():
             app(arguments, prog_name="netlet", obj=arguments)
     except SystemExit as ending:
         if ending.code == INTERRUPTED:  # how Typer reports Ctrl-C

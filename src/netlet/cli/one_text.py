@@ -4,8 +4,8 @@ from typing import Any
 
 from netlet.cli.console import note, print_json, say
 from netlet.errors import NetletError
-from netlet.features.columns import quoted
 from netlet.features.phrases import driving_phrases
+from netlet.findings import quoted
 
 _PHRASES = 5
 _CLASSES = 5

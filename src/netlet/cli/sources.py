@@ -9,14 +9,14 @@ from typing import Any, Literal
 import polars as pl
 
 from netlet.cli.options import Files
+from netlet.columns.numbers import to_number
+from netlet.columns.specs import find_column, match_column
 from netlet.data.layout import column_names
 from netlet.data.picture_folders import Album, read_album
 from netlet.data.stored import Table
 from netlet.data.tables import TableOptions, open_table, table_files
 from netlet.data.texts import Corpus, read_labelled_texts
 from netlet.errors import NetletError
-from netlet.features.columns import find_column, match_column
-from netlet.features.numbers import to_number
 
 Purpose = Literal["train", "evaluate", "predict"]
 

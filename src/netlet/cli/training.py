@@ -11,12 +11,12 @@ from netlet.cli import summary
 from netlet.cli.console import note, print_json, progress_bar, say, writing
 from netlet.cli.options import Files, Problem, pairs
 from netlet.cli.sources import Source, read_source
+from netlet.columns.cells import parse_cells
+from netlet.columns.specs import read_column
+from netlet.columns.spellings import Spellings
 from netlet.data.output import check_output
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.features.cells import parse_cells
-from netlet.features.columns import read_column
-from netlet.features.spellings import Spellings
 from netlet.system import replacing
 
 

@@ -9,7 +9,7 @@ from netlet.system import cache_folder
 
 
 @dataclass(frozen=True)
-class Source:
+class RemoteFile:
     """A file's public home. With no checksum the address is a page to visit, as the file cannot be fetched for you."""
 
     address: str
@@ -20,13 +20,13 @@ class Source:
 @dataclass(frozen=True)
 class DataSet:
     credit: str
-    files: Mapping[str, Source]
+    files: Mapping[str, RemoteFile]
 
 
-def _idx_files(home: str, *checksums: str) -> dict[str, Source]:
+def _idx_files(home: str, *checksums: str) -> dict[str, RemoteFile]:
     names = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
     return {
-        f"{name}.gz": Source(f"{home}/{name}.gz", f"md5:{checksum}", (name, name.replace("-idx", ".idx")))
+        f"{name}.gz": RemoteFile(f"{home}/{name}.gz", f"md5:{checksum}", (name, name.replace("-idx", ".idx")))
         for name, checksum in zip(names, checksums, strict=True)
     }
 
@@ -40,7 +40,7 @@ DATA_SETS = {
         "Thomas Cason and Frank Harrell. Data obtained from http://hbiostat.org/data courtesy of the Vanderbilt "
         "University Department of Biostatistics.",
         {
-            "titanic3.csv": Source(
+            "titanic3.csv": RemoteFile(
                 "https://hbiostat.org/data/repo/titanic3.csv",
                 "sha256:db6df9666818c69a753cd85d743e01502c8518b00579b6aada0d4fc5a66ccb9d",
             )
@@ -49,7 +49,7 @@ DATA_SETS = {
     "bikes": DataSet(
         "Capital Bikeshare; Hadi Fanaee-T and João Gama (2013), through the UCI Machine Learning Repository.",
         {
-            "bike+sharing+dataset.zip": Source(
+            "bike+sharing+dataset.zip": RemoteFile(
                 "https://archive.ics.uci.edu/static/public/275/bike+sharing+dataset.zip",
                 "sha256:b70182d0d0508e9abbb79306ce5c0cec34869000f8220175ac83d11dbe845401",
                 ("hour.csv",),
@@ -59,7 +59,7 @@ DATA_SETS = {
     "happiness": DataSet(
         "World Happiness Report 2017, by the Sustainable Development Solutions Network, from the Gallup World Poll.",
         {
-            "world-happiness-report-2017.csv": Source(
+            "world-happiness-report-2017.csv": RemoteFile(
                 f"{_GITHUB}/trekhleb/homemade-machine-learning/master/data/world-happiness-report-2017.csv",
                 "sha256:cd90e5d3d7d504cbcfeef20c4f016fd19f19dce2e73cffb078412b6ebc73ab92",
                 ("2017.csv",),
@@ -69,10 +69,10 @@ DATA_SETS = {
     "reviews": DataSet(
         "Reviews by JD.com shoppers, collected by Swarma Club (集智俱乐部) for 《深度学习原理与PyTorch实战》.",
         {
-            "good.txt": Source(
+            "good.txt": RemoteFile(
                 f"{_REVIEWS}/good.txt", "sha256:b1f05e122ffb3f5475014a6981a986d1ef8bc1963fff39aae4d5692d944d2abb"
             ),
-            "bad.txt": Source(
+            "bad.txt": RemoteFile(
                 f"{_REVIEWS}/bad.txt", "sha256:7713a072dd341b0e57998ac4c965ffc725d36600f4379994e9dae361e19119be"
             ),
         },
@@ -99,7 +99,7 @@ DATA_SETS = {
     ),
     "otto": DataSet(
         "Otto Group Product Classification Challenge (Kaggle, 2015). Its rules forbid passing the data on.",
-        {f"{part}.csv.zip": Source(_OTTO, other_names=(f"{part}.csv",)) for part in ("train", "test")},
+        {f"{part}.csv.zip": RemoteFile(_OTTO, other_names=(f"{part}.csv",)) for part in ("train", "test")},
     ),
 }
 
@@ -125,14 +125,14 @@ def fetch(name: str, folder: Path | None = None) -> list[Path]:
     return paths
 
 
-def _download(source: Source, path: Path) -> None:
+def _download(source: RemoteFile, path: Path) -> None:
     """Does nothing if `path` already has the right checksum."""
     import pooch
 
     pooch.retrieve(source.address, source.checksum, path.name, path.parent, downloader=pooch.HTTPDownloader(timeout=20))
 
 
-def _advice(files: Mapping[str, Source], home: Path) -> str:
+def _advice(files: Mapping[str, RemoteFile], home: Path) -> str:
     wanted = "".join(f"\n  {file} from {source.address}" for file, source in files.items())
     them = "them" if len(files) > 1 else "it"
     return f"Get{wanted}\nand put {them} in {home}, or in a folder that you name with --data."

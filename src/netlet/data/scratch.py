@@ -39,7 +39,7 @@ def roomy_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return np.empty(shape, dtype) if size <= MOST_BYTES else _mapped(size).view(dtype).reshape(shape)
 
 
-def set_aside(values: np.ndarray) -> np.ndarray:
+def spill(values: np.ndarray) -> np.ndarray:
     """The same values, on disk if they are many. A fit holds a dozen such arrays, each with a number for every row."""
     if values.nbytes <= MOST_BYTES // 8:
         return values

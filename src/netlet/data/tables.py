@@ -1,6 +1,6 @@
 """Read a table from one file or from many, whole or in chunks.
 
-Cells of text files come as strings, as written; `netlet.features.columns` decides what they hold. Parquet files and
+Cells of text files come as strings, as written; `netlet.columns.specs` decides what they hold. Parquet files and
 workbooks keep their own types.
 """
 

@@ -52,9 +52,9 @@ class Bags:
         return Bags(*(part.to(device) for part in self.parts()))
 
 
-Column = Tensor | Bags
+Input = Tensor | Bags
 """One input or target of a module, with a row for each example."""
 
 
-def tensors_of(columns: Iterable[Column]) -> list[Tensor]:
+def tensors_of(columns: Iterable[Input]) -> list[Tensor]:
     return [part for column in columns for part in (column.parts() if isinstance(column, Bags) else [column])]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netlet.engine.bags import Bags, Column, tensors_of
+from netlet.engine.bags import Bags, Input, tensors_of
 from netlet.engine.indexing import CURSOR, UNBOUNDED, Index
 from netlet.engine.lowering import LoweredTrace
 from netlet.engine.optimizers import Updates, trained_parameters
@@ -19,7 +19,7 @@ from netlet.engine.updating import Clipping, training_step
 from netlet.errors import NotCompilable
 
 
-def _column_memory(columns: Sequence[Column]) -> dict[str, Memory]:
+def _column_memory(columns: Sequence[Input]) -> dict[str, Memory]:
     memory: dict[str, Memory] = {}
     for number, column in enumerate(columns):
         if isinstance(column, Bags):
@@ -37,7 +37,7 @@ class NativeTraining:
         module: nn.Module,
         loss: Callable[..., Tensor],
         optimizer: torch.optim.Optimizer,
-        inputs: Sequence[Column],
+        inputs: Sequence[Input],
         targets: Sequence[Tensor],
         clipping: Clipping,
         threads: int,
@@ -67,7 +67,7 @@ class NativeTraining:
             self._traces[len(rows)] = trace(self._step, self.columns, torch.tensor(rows), self._state, parameters)
         return self._traces[len(rows)]
 
-    def _step(self, *batch: Column) -> list[Tensor | None]:
+    def _step(self, *batch: Input) -> list[Tensor | None]:
         with torch.enable_grad():
             value = self.loss(self.module(*batch[: self.inputs]), *batch[self.inputs :])
         if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
@@ -120,8 +120,8 @@ class NativeTraining:
 class NativeForward:
     """A module's output for any number of rows, computed in batches of one size from the module's current weights."""
 
-    def __init__(self, module: nn.Module, example: Sequence[Column], batch_size: int, threads: int) -> None:
-        def forward(*batch: Column) -> list[Tensor]:
+    def __init__(self, module: nn.Module, example: Sequence[Input], batch_size: int, threads: int) -> None:
+        def forward(*batch: Input) -> list[Tensor]:
             with torch.no_grad():
                 output = module(*batch)
             if not isinstance(output, Tensor) or output.shape[:1] != (batch_size,) or output.dtype == torch.bool:
@@ -133,7 +133,7 @@ class NativeForward:
         self._loop, self.threads = Loop(), threads
         self._step: Step | None = None
 
-    def run(self, columns: Sequence[Column]) -> Tensor | None:
+    def run(self, columns: Sequence[Input]) -> Tensor | None:
         """None if the data has a fault."""
         self._step = self._step or Step(self.trace, "forward", _forward_step, self.threads)
         if "seeds" in self._step.facts.slots:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from netlet.engine.bags import Bags, Column
+from netlet.engine.bags import Bags, Input
 from netlet.engine.python_state import PythonState, global_generators
 from netlet.engine.recording import Operation, Recorder, Steering, Window
 from netlet.errors import NotCompilable
@@ -69,7 +69,7 @@ def _size(window: Window | None) -> int:
 
 def trace(
     step: Callable[..., Sequence[Tensor | None]],
-    columns: Sequence[Column],
+    columns: Sequence[Input],
     rows: Tensor,
     state: PythonState,
     watched: Sequence[Tensor] = (),
@@ -88,7 +88,7 @@ def trace(
 
 def _trace_once(
     step: Callable[..., Sequence[Tensor | None]],
-    columns: Sequence[Column],
+    columns: Sequence[Input],
     rows: Tensor,
     state: PythonState,
     watched: Sequence[Tensor],
@@ -125,7 +125,7 @@ def _trace_once(
     )
 
 
-def _register(recorder: Recorder, column: Column) -> list[Window]:
+def _register(recorder: Recorder, column: Input) -> list[Window]:
     if isinstance(column, Tensor):
         return [recorder.window(column, made_here=True)]
     return [recorder.ragged(part) for part in column.parts()]

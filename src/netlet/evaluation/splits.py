@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from netlet.data.scratch import set_aside
+from netlet.data.scratch import spill
 from netlet.errors import NetletError
 from netlet.training.folds import Fold
 
@@ -31,7 +31,7 @@ def stratified_folds(
         train, held = np.flatnonzero(dealt != hand), np.flatnonzero((dealt == hand) & scorable)
         if len(train) and len(held):
             parts = places[held] // hands % PARTS
-            result.append(Fold(set_aside(train), held, parts, ~np.eye(parts.max() + 1, dtype=bool)))
+            result.append(Fold(spill(train), held, parts, ~np.eye(parts.max() + 1, dtype=bool)))
     if not result:
         raise NetletError(
             "There is 1 sample, group or distinct row to learn from, so nothing can be held out to score."
@@ -95,7 +95,7 @@ def _ordered(train: np.ndarray, held: np.ndarray, stretch: np.ndarray) -> Fold:
     parts = np.unique(stretch, return_inverse=True)[1]
     advisers = np.tri(parts.max() + 1, k=-1, dtype=bool)
     advisers[0, 0] = len(advisers) > 1
-    return Fold(set_aside(train), held, parts, advisers)
+    return Fold(spill(train), held, parts, advisers)
 
 
 def _places(target: np.ndarray, units: np.ndarray, scorable: np.ndarray, random: np.random.Generator) -> np.ndarray:

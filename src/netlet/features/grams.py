@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from netlet.engine.loops import IntExpr, run
 from netlet.features import characters
 from netlet.features.characters import CAPITAL, CODE_MASK, DIGIT, JOINS, MEANINGFUL, TABLE_SIZE, VISIBLE
-from netlet.features.loops import Whole, run
 
 _WORD_BITS, _OTHER_BITS = 21, 23
 WORD_BUCKETS = 1 << _WORD_BITS  # whole words have the first buckets to themselves
@@ -68,30 +68,32 @@ def select_grams(grams: Grams, table: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _find(
-    rows: Whole,
-    codes: Whole,
-    starts: Whole,
-    table: Whole,
-    buckets: Whole,
-    offsets: Whole,
-    places: Whole,
+    rows: IntExpr,
+    codes: IntExpr,
+    starts: IntExpr,
+    table: IntExpr,
+    buckets: IntExpr,
+    offsets: IntExpr,
+    places: IntExpr,
     traced: bool = False,
 ) -> None:
     # No branch depends on the text: every candidate is written, and the count moves on only past those that are wanted.
-    def emit(count: Whole, wanted: Whole, bucket: Whole, *place: Whole | int) -> Whole:
+    def emit(count: IntExpr, wanted: IntExpr, bucket: IntExpr, *place: IntExpr | int) -> IntExpr:
         buckets.write(count, bucket)
         for index, number in enumerate(place if traced else ()):
             places.write(count * 3 + index, number)
         return count + wanted
 
-    def other(hashed: Whole) -> Whole:
+    def other(hashed: IntExpr) -> IntExpr:
         return (hashed >> 64 - _OTHER_BITS) + WORD_BUCKETS
 
-    def entry(at: Whole) -> Whole:
+    def entry(at: IntExpr) -> IntExpr:
         code = codes.read(at)
         return (code < TABLE_SIZE).choose(table.read(code & TABLE_SIZE - 1), code | VISIBLE | MEANINGFUL)
 
-    def character(at: Whole, count: Whole, tokens: Whole, last: Whole, pair: Whole, *in_word: Whole) -> list[Whole]:
+    def character(
+        at: IntExpr, count: IntExpr, tokens: IntExpr, last: IntExpr, pair: IntExpr, *in_word: IntExpr
+    ) -> list[IntExpr]:
         this, (length, word, stem, window, digits, capitals) = entry(at), in_word
         code, joins = this & CODE_MASK, this.has(JOINS)
         goes_on = joins & entry(at + 1).has(JOINS)
@@ -115,7 +117,7 @@ def _find(
         kept = [goes_on.choose(each, 0) for each in (length, word, stem, window, digits, capitals)]
         return [count, tokens + ends, ends.choose(token, last), ends.choose(two, pair), *kept]
 
-    def text(row: Whole, count: Whole) -> list[Whole]:
+    def text(row: IntExpr, count: IntExpr) -> list[IntExpr]:
         stop = starts.read(row + 1, "int64") - 1
         count, tokens, last, *_ = stop.loop(starts.read(row, "int64"), character, count, 0, _ODD[3], *[0] * 7)
         half_octaves = (tokens * tokens).leading_zeros()
@@ -130,17 +132,17 @@ def _find(
 _trace = partial(_find, traced=True)
 
 
-def _select(rows: Whole, buckets: Whole, starts: Whole, table: Whole, seen: Whole, offsets: Whole) -> None:
+def _select(rows: IntExpr, buckets: IntExpr, starts: IntExpr, table: IntExpr, seen: IntExpr, offsets: IntExpr) -> None:
     # A loop of its own, in which nothing waits for the large table, so that its cache misses overlap.
-    def look_up(at: Whole) -> list[Whole]:
+    def look_up(at: IntExpr) -> list[IntExpr]:
         bucket = buckets.read(at)
         entry = table.read(bucket >> 5, "int64")
         up_to = entry << (bucket & 31 ^ 63)  # the bucket's own bit is now the highest
         buckets.write(at, ((entry >> 32) + up_to.ones()) * (up_to >> 63) - 1)
         return []
 
-    def text(row: Whole, count: Whole) -> list[Whole]:
-        def keep(at: Whole, count: Whole) -> list[Whole]:
+    def text(row: IntExpr, count: IntExpr) -> list[IntExpr]:
+        def keep(at: IntExpr, count: IntExpr) -> list[IntExpr]:
             rank = buckets.read(at)
             slot, mark = rank & _SEEN - 1, (row << 32) + rank
             fresh = seen.read(slot, "int64").equals(mark) ^ 1

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from netlet.columns.categories import MISSING, UNSEEN, Vocabulary
+from netlet.columns.cells import Cells
 from netlet.data.scratch import roomy_empty, transposed
-from netlet.features.categories import MISSING, UNSEEN, Vocabulary
-from netlet.features.cells import Cells
 
 MOST_LEVELS = 20_000
 LARGEST = 1e15  # whose square still fits a float32

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from netlet.columns.cells import parse_cells
+from netlet.columns.specs import find_column, read_columns
 from netlet.data.idx import read_idx
 from netlet.data.packing import open_text
 from netlet.data.tables import TableOptions, read_table
 from netlet.errors import NetletError
-from netlet.features.cells import parse_cells
-from netlet.features.columns import find_column, read_columns
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,7 +56,7 @@ def read_pictures(paths: Sequence[Path]) -> list["Tensor"]:
 
 
 def _numbers(table: pl.DataFrame) -> dict[str, np.ndarray]:
-    return parse_cells(table, read_columns(table, dict.fromkeys(table.columns, "number"))).numbers
+    return parse_cells(table, read_columns(table, dict.fromkeys(table.columns, "number"))).values
 
 
 def _read_member(path: Path, member: str) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from netlet.data.scratch import roomy_empty
-from netlet.engine.bags import Column, tensors_of
+from netlet.engine.bags import Input, tensors_of
 from netlet.models.recipe import Recipe
 from netlet.nets.ensemble import Ensemble
 from netlet.training.cluster import cluster_threads
@@ -18,7 +18,7 @@ FEWEST_BLOCK_ROWS = 8_192
 
 
 def predict_in_blocks(
-    recipe: Recipe, ensemble: Ensemble, inputs: list[Column], classifies: bool, threads: int
+    recipe: Recipe, ensemble: Ensemble, inputs: list[Input], classifies: bool, threads: int
 ) -> np.ndarray:
     """Probabilities or numbers. The blocks are the same with any number of workers, and so is the result."""
     rows, outputs = len(inputs[0]), len(ensemble.offset)
@@ -34,7 +34,7 @@ def predict_in_blocks(
 
 
 def _predict(
-    recipe: Recipe, ensemble: Ensemble, classifies: bool, threads: int, inputs: list[Column], report: Progress
+    recipe: Recipe, ensemble: Ensemble, classifies: bool, threads: int, inputs: list[Input], report: Progress
 ) -> np.ndarray:
     outputs = recipe.outputs(ensemble, inputs, threads).cpu()
     return softmax(outputs.numpy().astype(float), axis=1) if classifies else ensemble.in_own_units(outputs).numpy()

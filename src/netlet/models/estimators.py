@@ -14,13 +14,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
+from netlet.columns.specs import find_column
 from netlet.data.stored import Table
-from netlet.engine.bags import Column
+from netlet.engine.bags import Input
 from netlet.errors import NetletError
 from netlet.evaluation import checks
 from netlet.evaluation.metrics import Scorer
 from netlet.evaluation.results import Evaluation, Finding, HeldOut, Scores
-from netlet.features.columns import find_column
 from netlet.models.fitted import Fitted
 from netlet.models.inputs import as_data, is_one_row
 from netlet.models.learning import learn
@@ -190,7 +190,7 @@ class Estimator(BaseEstimator):
         X = self._data(X)
         return self.fitted_.predict(X, thread_count(self.n_jobs))
 
-    def encode(self, X: Any) -> list[Column]:
+    def encode(self, X: Any) -> list[Input]:
         """`X` as the arguments of `module_`."""
         X = self._data(X)
         return self.fitted_.recipe.encode(X).inputs

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import torch
 
+from netlet.columns.cells import parse_cells
 from netlet.engine.bags import Bags
-from netlet.features.cells import parse_cells
 from netlet.features.characters import joined
 from netlet.features.grams import find_grams
 from netlet.features.lexicon import Lexicon

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 import torch
 
+from netlet.columns.categories import MISSING, UNSEEN, Categories
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.output import free_name
 from netlet.errors import NetletError
-from netlet.features.categories import MISSING, UNSEEN, Categories
 from netlet.features.table import CodeSlot
 from netlet.models.export_steps import Answers, PictureEncoder, TableEncoder
 from netlet.models.fitted import Fitted

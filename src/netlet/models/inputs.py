@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from netlet.columns.categories import canonical
+from netlet.columns.specs import read_columns
 from netlet.data.limits import MAX_COLUMNS
 from netlet.data.pictures import Pictures, as_pictures
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.features.categories import canonical
-from netlet.features.columns import quoted, read_columns
+from netlet.findings import quoted
 from netlet.models.recipe import Recipe, recipe_class
 from netlet.models.settings import Settings
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from netlet.data.scratch import set_aside
+from netlet.data.scratch import spill
 from netlet.evaluation.calibration import blend
 from netlet.models.recipe import Examples, Recipe
 from netlet.models.rows import Rows
@@ -155,9 +155,9 @@ class Workshop:
         target, weight = self.rows.target, self.rows.training_weight
         level = Level.of(target[fold.train], None if weight is None else weight[fold.train], self.outputs)
         if not level.classifies:
-            target = set_aside(np.clip((target - level.origin) / level.unit, -1e9, 1e9).astype(np.float32))
+            target = spill(np.clip((target - level.origin) / level.unit, -1e9, 1e9).astype(np.float32))
         if weight is not None:
-            weight = set_aside((weight / weight[fold.train].mean()).astype(np.float32))
+            weight = spill((weight / weight[fold.train].mean()).astype(np.float32))
         scaled = None if weight is None else torch.from_numpy(weight)
         job = Job(self.examples.inputs, torch.from_numpy(target), scaled, self.outputs, fold, self.seed)
         return replace(job, blocks=self.rows.time if self.rows.groups is None else self.rows.groups), level

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from netlet.features.augmenting import moved
-from netlet.features.sampling import thinned
 from netlet.models.picture_design import Design
 from netlet.models.settings import Settings
 from netlet.nets.pictures import PictureNetwork
+from netlet.sampling import subsample
 from netlet.training.epochs import Deck, make_optimizer
 from netlet.training.folds import Job, Member, Progress
 from netlet.training.optimizers import new_optimizer
@@ -33,7 +33,7 @@ def train(job: Job, report: Progress, design: Design, settings: Settings) -> Mem
     assert isinstance(pixels, Tensor)
     blueprint = design.blueprint(tuple(pixels.shape[1:]), job.outputs)
     network = PictureNetwork(**blueprint)
-    network.initialise(torch.Generator().manual_seed(job.seed), pixels[thinned(job.fold.train, 500)])
+    network.initialise(torch.Generator().manual_seed(job.seed), pixels[subsample(job.fold.train, 500)])
     course = _Course(job, report, network, design, settings)
 
     warm_up = math.ceil(WARM_UP * course.planned * (SHORTEST if design.adapts else 1))

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor, nn
 
-from netlet.engine.bags import Column
+from netlet.columns.specs import ColumnSpec
+from netlet.engine.bags import Input
 from netlet.evaluation.results import Finding
-from netlet.features.columns import Reading
 from netlet.models.settings import Settings
 from netlet.training.folds import Job, Member, Progress
 from netlet.training.prediction import predict
@@ -28,7 +28,7 @@ RECIPES = {
 class Examples:
     """Rows as the networks take them, with what was noticed in reading them."""
 
-    inputs: list[Column]
+    inputs: list[Input]
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -52,7 +52,7 @@ class Recipe(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, settings: Settings, readings: Sequence[Reading] = ()) -> None:
+    def __init__(self, settings: Settings, readings: Sequence[ColumnSpec] = ()) -> None:
         self.settings, self.readings = settings, readings
 
     @property
@@ -95,7 +95,7 @@ class Recipe(ABC):
     def build(self, blueprint: dict[str, Any]) -> nn.Module:
         """A member's network, ready for its saved weights."""
 
-    def outputs(self, ensemble: nn.Module, inputs: Sequence[Column], threads: int) -> Tensor:
+    def outputs(self, ensemble: nn.Module, inputs: Sequence[Input], threads: int) -> Tensor:
         """Run the fitted `nets.ensemble.Ensemble`, or one member. A recipe that knows a faster way overrides this."""
         return predict(ensemble, inputs, engine="torch" if self.settings.engine == "torch" else "auto", threads=threads)
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from netlet.data.scratch import set_aside
+from netlet.columns.categories import Categories, canonical
+from netlet.columns.cells import parse_cells
+from netlet.columns.specs import find_column, match_column, read_column
+from netlet.data.scratch import spill
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.features.categories import Categories, canonical
-from netlet.features.cells import parse_cells
-from netlet.features.columns import find_column, match_column, quoted, read_column
+from netlet.findings import quoted
 from netlet.models.inputs import as_series
 from netlet.models.targets import Target
 
@@ -31,7 +32,7 @@ class Rows:
 
     def __getitem__(self, rows: np.ndarray) -> "Rows":
         columns: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        columns = [None if column is None else set_aside(column[rows]) for column in columns]
+        columns = [None if column is None else spill(column[rows]) for column in columns]
         return Rows(*columns)
 
     @property

@@ -10,7 +10,7 @@ from time import monotonic
 
 import numpy as np
 
-from netlet.data.scratch import set_aside
+from netlet.data.scratch import spill
 from netlet.engine.bags import tensors_of
 from netlet.errors import Diverged, NetletError
 from netlet.evaluation.metrics import losses
@@ -141,7 +141,7 @@ def _inner_folds(folds: Sequence[Fold]) -> list[Fold]:
     for fold in reversed(folds[:-1]):
         train = fold.train[np.isin(fold.train, folds[-1].train, kind="table")]
         if len(train) and sum(len(each.held) for each in inner) < ENOUGH_ROWS:
-            inner.append(replace(fold, train=set_aside(train)))
+            inner.append(replace(fold, train=spill(train)))
     if not inner:
         raise NetletError("There are too few rows, groups or times to search on some and score on others.")
     return inner

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netlet.data.scratch import set_aside
+from netlet.data.scratch import spill
 from netlet.errors import NetletError
 from netlet.evaluation import checks, splits
 from netlet.evaluation.results import Finding
@@ -76,7 +76,7 @@ def split_rows(X: Any, workshop: Workshop, plan: Plan) -> Split:
     else:
         folds = splits.forward_group_folds(rows.time, units, scorable, plan.folds, random)
         method = "later rows of unseen groups, after training on earlier"
-    return Split(folds, set_aside(units), set_aside(distinct), method, checks.repeated_rows(repeats, together))
+    return Split(folds, spill(units), spill(distinct), method, checks.repeated_rows(repeats, together))
 
 
 def _copies(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,10 +10,10 @@ import torch
 from scipy import sparse
 
 from netlet.errors import NetletError
-from netlet.features.sampling import thinned
 from netlet.features.scaling import quantiles
 from netlet.features.table import TableLayout
 from netlet.nets.linear import LinearTable, monomials
+from netlet.sampling import subsample
 from netlet.training.folds import Job
 from netlet.training.linear import solve_linear
 
@@ -39,7 +39,7 @@ def fit(job: Job, plan: dict[str, Any], *, rough: bool = False) -> LinearTable:
     """Solve for the coefficients on the job's training rows. A `rough` fit, for the baseline, stops sooner."""
     network = LinearTable(**plan)
     cells = MOST_CELLS // 20 if rough else MOST_CELLS
-    rows = thinned(job.fold.train, min(cells // max(network.weight.shape), BASELINE_ROWS if rough else cells))
+    rows = subsample(job.fold.train, min(cells // max(network.weight.shape), BASELINE_ROWS if rough else cells))
     all_numbers, all_codes = (np.asarray(column) for column in job.inputs[:2])
     rows = rows[_standardise(network, all_numbers[rows], reach=3 if rough else 10)]
     dense = network.terms(torch.from_numpy(all_numbers[rows])).numpy()

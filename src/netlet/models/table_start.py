@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from netlet.features.ramps import place_ramps
-from netlet.features.sampling import thinned
 from netlet.features.scaling import centres_and_spreads
 from netlet.models.members import neutral_logits
 from netlet.models.table_efforts import Hyperparameters
 from netlet.nets.table import NumberEmbedding, TableInputs, TableNetwork
+from netlet.sampling import subsample
 from netlet.training.folds import Job
 
 MOST_ROWS, MOST_CELLS = 50_000, 1_000_000  # from which the numbers' scales and ramps are taken
@@ -29,7 +29,7 @@ def start(network: TableNetwork, job: Job, chosen: Hyperparameters) -> None:
     if inputs.numbers:
         _start_numbers(inputs, job, chosen, generator)
     if inputs.categories:
-        codes = np.asarray(job.inputs[1])[thinned(job.fold.train, 2_000_000)]
+        codes = np.asarray(job.inputs[1])[subsample(job.fold.train, 2_000_000)]
         counts = np.bincount(codes.ravel(), minlength=len(inputs.trust))
         counts[0] = 0
         inputs.trust[:, 0] = torch.from_numpy(np.where(counts > 1, counts / (counts + 3), 0))
@@ -37,7 +37,7 @@ def start(network: TableNetwork, job: Job, chosen: Hyperparameters) -> None:
 
 
 def _start_numbers(inputs: TableInputs, job: Job, chosen: Hyperparameters, generator: torch.Generator) -> None:
-    rows = thinned(job.fold.train, int(np.clip(MOST_CELLS // inputs.numbers, FEWEST_ROWS, MOST_ROWS)))
+    rows = subsample(job.fold.train, int(np.clip(MOST_CELLS // inputs.numbers, FEWEST_ROWS, MOST_ROWS)))
     numbers = np.asarray(job.inputs[0])[rows]
     centres, spreads = centres_and_spreads(numbers)
     inputs.centre[:] = torch.from_numpy(centres)
@@ -56,7 +56,7 @@ def _start_numbers(inputs: TableInputs, job: Job, chosen: Hyperparameters, gener
         )
         shapes.starts[..., 0] = torch.from_numpy(ramps.starts)
         shapes.slopes[..., 0] = torch.from_numpy(_inverse(ramps.ends - ramps.starts))
-        shapes.means[:] = shapes.ramps(torch.from_numpy(numbers[thinned(np.arange(len(rows)), 500)])).mean(2, True)
+        shapes.means[:] = shapes.ramps(torch.from_numpy(numbers[subsample(np.arange(len(rows)), 500)])).mean(2, True)
         _draw_weights(shapes, chosen, generator)
 
 

@@ -10,13 +10,12 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from netlet.engine.bags import Column
+from netlet.columns.cells import Cells, parse_cells
+from netlet.columns.specs import ColumnSpec
+from netlet.engine.bags import Input
 from netlet.errors import NetletError
 from netlet.evaluation.leaks import find_leaks
 from netlet.evaluation.results import Finding, counted
-from netlet.features.cells import Cells, parse_cells
-from netlet.features.columns import Reading
-from netlet.features.sampling import thinned
 from netlet.features.table import Slot, TableLayout
 from netlet.models import table_efforts, table_linear, table_network
 from netlet.models.recipe import Examples, Plan, Recipe
@@ -24,6 +23,7 @@ from netlet.models.settings import Settings
 from netlet.nets.ensemble import Ensemble
 from netlet.nets.linear import LinearTable
 from netlet.nets.table import TableNetwork
+from netlet.sampling import subsample
 from netlet.training.folds import Job, Member, Progress
 from netlet.training.stacking import stacked_outputs
 
@@ -46,7 +46,7 @@ class TableRecipe(Recipe):
     name = "table"
     layout: TableLayout
 
-    def __init__(self, settings: Settings, readings: Sequence[Reading]) -> None:
+    def __init__(self, settings: Settings, readings: Sequence[ColumnSpec]) -> None:
         super().__init__(settings, readings)
         self.strengths: dict[str, float] = {}
 
@@ -92,7 +92,7 @@ class TableRecipe(Recipe):
         # Were the columns independent, how many other rows would a typical row expect to equal?
         expected = np.log(len(distinct))
         for table in examples.inputs[:2]:
-            for values in np.asarray(table)[thinned(distinct, 20_000)].T:
+            for values in np.asarray(table)[subsample(distinct, 20_000)].T:
                 _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
                 measured = values.dtype.kind == "f" and len(counts) >= 30  # so it has room between the values seen
                 expected = expected + np.log(counts / len(values) / (4 if measured else 1))[places]
@@ -121,7 +121,7 @@ class TableRecipe(Recipe):
     def build(self, blueprint: dict[str, Any]) -> nn.Module:
         return LinearTable(**blueprint) if "polynomial" in blueprint else TableNetwork(**blueprint)
 
-    def outputs(self, ensemble: nn.Module, inputs: Sequence[Column], threads: int) -> Tensor:
+    def outputs(self, ensemble: nn.Module, inputs: Sequence[Input], threads: int) -> Tensor:
         stacks = len(inputs) == 2 and self.settings.engine != "torch" and self.settings.model != "linear"
         outputs = stacked_outputs(ensemble, inputs, threads) if stacks and isinstance(ensemble, Ensemble) else None
         return super().outputs(ensemble, inputs, threads) if outputs is None else outputs
@@ -139,7 +139,7 @@ class TableRecipe(Recipe):
         return {name: places[name] for name in strongest}
 
     def inspect(self, examples: Examples, target: np.ndarray, rows: np.ndarray) -> list[Finding]:
-        rows = thinned(rows, max(min(5_000, 2_000_000 // max(len(self._slots()), 1)), 500))
+        rows = subsample(rows, max(min(5_000, 2_000_000 // max(len(self._slots()), 1)), 500))
         numbers, codes = (np.asarray(table)[rows].T for table in examples.inputs[:2])
         findings, self.strengths = find_leaks(
             {
@@ -165,7 +165,7 @@ class TableRecipe(Recipe):
 
     @classmethod
     def restore(cls, settings: Settings, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        recipe = cls(settings, [Reading(**reading) for reading in state["readings"]])
+        recipe = cls(settings, [ColumnSpec(**reading) for reading in state["readings"]])
         recipe.layout = TableLayout.from_json(state["layout"])
         return recipe
 

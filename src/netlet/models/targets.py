@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from netlet.columns.categories import MISSING, Categories, Vocabulary, canonical
+from netlet.columns.cells import parse_cells
+from netlet.columns.distinct import distinct_cells
+from netlet.columns.numbers import to_number
+from netlet.columns.specs import read_column
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.features.categories import MISSING, Categories, Vocabulary, canonical
-from netlet.features.cells import parse_cells
-from netlet.features.columns import read_column
-from netlet.features.distinct import distinct_cells
-from netlet.features.numbers import to_number
 from netlet.models.inputs import as_array, as_series, is_blank
 
 MOST_CLASSES = 2_000

@@ -10,16 +10,16 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from netlet.engine.bags import Bags, Column
+from netlet.columns.cells import Cells
+from netlet.engine.bags import Bags, Input
 from netlet.evaluation.results import Finding, counted
-from netlet.features.cells import Cells
 from netlet.features.lexicon import FEWEST_TEXTS, Lexicon, knows_a_word
-from netlet.features.sampling import thinned
 from netlet.models import table_linear, text_network, text_stacking
 from netlet.models.recipe import Examples, Plan
 from netlet.models.settings import Settings
 from netlet.models.tables import TableRecipe
 from netlet.nets.text import MixedNetwork, TextNetwork
+from netlet.sampling import subsample
 from netlet.training.folds import Job, Member, Progress
 from netlet.training.linear import solve_linear
 
@@ -90,7 +90,7 @@ class TextRecipe(TableRecipe):
 
     def baseline(self, job: Job) -> np.ndarray:
         """Logistic or ridge regression on the commonest single words, beside a linear model of any other columns."""
-        learned = thinned(job.fold.train, table_linear.BASELINE_ROWS)
+        learned = subsample(job.fold.train, table_linear.BASELINE_ROWS)
         rows = np.concatenate([learned, job.fold.held])
         blocks = [sparse.csr_array(np.ones((len(rows), 1)))]
         if self._slots():
@@ -112,7 +112,7 @@ class TextRecipe(TableRecipe):
             return TextNetwork(**blueprint)
         return MixedNetwork([TextNetwork(**each) for each in blueprint["readers"]], super().build(blueprint["table"]))
 
-    def outputs(self, ensemble: nn.Module, inputs: Sequence[Column], threads: int) -> Tensor:
+    def outputs(self, ensemble: nn.Module, inputs: Sequence[Input], threads: int) -> Tensor:
         if not self.alone:
             return super().outputs(ensemble, inputs, threads)
         with torch.no_grad():  # a few sums of rows, which batches would only slow down

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from netlet.engine.bags import Column
+from netlet.engine.bags import Input
 
 
 class Ensemble(nn.Module):
@@ -24,7 +24,7 @@ class Ensemble(nn.Module):
         self.register_buffer("unit", torch.ones(outputs, dtype=torch.float64))
         self.register_buffer("origin", torch.zeros(outputs, dtype=torch.float64))
 
-    def forward(self, *inputs: Column) -> Tensor:
+    def forward(self, *inputs: Input) -> Tensor:
         total = self.offset
         for index, member in enumerate(self.members):
             total = total + self.weights[index] * member(*inputs)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from netlet.columns.categories import MISSING
+from netlet.columns.cells import Cells, parse_cells
 from netlet.evaluation.results import HeldOut
-from netlet.features.categories import MISSING
-from netlet.features.cells import Cells, parse_cells
 from netlet.report import charts
 from netlet.report.columns import by_importance
 from netlet.report.page import Block, Chart

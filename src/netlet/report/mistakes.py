@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from netlet.columns.categories import canonical
 from netlet.evaluation.results import HeldOut
-from netlet.features.categories import canonical
 from netlet.report.columns import by_importance
 from netlet.report.page import Block, Table
 from netlet.report.wording import cell, shorten

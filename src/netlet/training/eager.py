@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netlet.engine.bags import Column
+from netlet.engine.bags import Input
 from netlet.engine.tracing import GLOBAL_RANDOMNESS
 from netlet.engine.updating import Clipping
 
 Schedule = Mapping[str, np.ndarray]
 """An optimizer setting such as "lr", and its values, shaped (steps, parameter groups)."""
-Batch = tuple[Sequence[Column], Sequence[Tensor]]
+Batch = tuple[Sequence[Input], Sequence[Tensor]]
 
 
 def set_settings(optimizer: torch.optim.Optimizer, settings: Mapping[str, Sequence[object]]) -> None:
@@ -42,7 +42,7 @@ class EagerTraining:
     optimizer: torch.optim.Optimizer
     clipping: Clipping
 
-    def step(self, inputs: Sequence[Column], targets: Sequence[Tensor]) -> Tensor:
+    def step(self, inputs: Sequence[Input], targets: Sequence[Tensor]) -> Tensor:
         def evaluate() -> Tensor:
             self.optimizer.zero_grad()
             with torch.enable_grad():

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from netlet.errors import NetletError
 from netlet.training.prediction import Predictor, evaluating
 from netlet.training.schedulers import Scheduling
-from netlet.training.sources import Source, source_of
+from netlet.training.sources import TrainingData, source_of
 from netlet.training.trainer import Trainer
 
 _ROWS_AT_ONCE = 1 << 21  # of the order, when no one waits for the end of an epoch
@@ -115,11 +115,13 @@ def _check_count(name: str, value: Any, least: int) -> None:
         raise NetletError(f"{name} must be a whole number, at least {least}; got {value!r}")
 
 
-def _epochs_at_once(source: Source, steps_an_epoch: int) -> int:
+def _epochs_at_once(source: TrainingData, steps_an_epoch: int) -> int:
     return max(min(_ROWS_AT_ONCE // source.rows_a_pass, _STEPS_AT_ONCE // steps_an_epoch), 1)
 
 
-def _train(trainer: Trainer, source: Source, scheduling: Scheduling, epochs: int, steps_an_epoch: int) -> np.ndarray:
+def _train(
+    trainer: Trainer, source: TrainingData, scheduling: Scheduling, epochs: int, steps_an_epoch: int
+) -> np.ndarray:
     if source.loader is not None:
         losses = []
         for batch in source.batches(trainer.device):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from netlet.engine.bags import Column
+from netlet.engine.bags import Input
 
 Progress = Callable[[float], object]
 """Told the share of the work that is done, from 0 to 1. It raises to call the work off."""
@@ -40,7 +40,7 @@ class Fold:
 class Job:
     """One network to train. `inputs`, `target` and `weight` cover every row; `fold` says which to use."""
 
-    inputs: Sequence[Column]
+    inputs: Sequence[Input]
     target: Tensor  # int64 (rows,) class numbers, or float32 (rows, targets) standardised by the training rows
     weight: Tensor | None  # float32 (rows,), mean 1 over the training rows
     outputs: int  # classes or targets

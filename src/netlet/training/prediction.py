@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map
 
-from netlet.engine.bags import Bags, Column
+from netlet.engine.bags import Bags, Input
 from netlet.engine.native import NativeForward
 from netlet.errors import NetletError, NotCompilable
 from netlet.training.choosing import check_engine, reason_to_stay
@@ -56,7 +56,7 @@ class Predictor:
             outputs = self.natively(columns)
             return self._eagerly(columns) if outputs is None else outputs
 
-    def natively(self, columns: Sequence[Column]) -> Tensor | None:
+    def natively(self, columns: Sequence[Input]) -> Tensor | None:
         """The outputs of the module in its present mode, or None if PyTorch should compute them."""
         rows = len(columns[0]) * self.planned_calls
         if self.engine == "torch" or rows < (_FEWEST_ROWS if self.engine == "auto" else 1):
@@ -76,7 +76,7 @@ class Predictor:
             self.engine = "torch"
             return None
 
-    def _eagerly(self, columns: Sequence[Column]) -> Tensor:
+    def _eagerly(self, columns: Sequence[Input]) -> Tensor:
         rows, device = len(columns[0]), choose_device(None, self.module)
         numbers = sum((x.indices if isinstance(x, Bags) else x).numel() for x in columns)
         size = min(max(_EAGER_BATCH_NUMBERS * rows // max(numbers, 1), 16), 1024)

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.utils import data
 
-from netlet.engine.bags import Bags, Column
+from netlet.engine.bags import Bags, Input
 from netlet.errors import NetletError
 from netlet.training.eager import Batch
 
 
 @dataclass
-class Source:
-    inputs: list[Column]
+class TrainingData:
+    inputs: list[Input]
     targets: list[Tensor]
     rows: np.ndarray  # those of the columns that take part
     batch_size: int
@@ -64,29 +64,29 @@ def columns_of(given: Any) -> list[Any]:
     return [_column(values) for values in (given if several or isinstance(given, tuple) else [given])]
 
 
-def check_lengths(columns: Sequence[Column]) -> None:
+def check_lengths(columns: Sequence[Input]) -> None:
     lengths = [0 if isinstance(column, Tensor) and not column.dim() else len(column) for column in columns]
     if len(set(lengths)) != 1 or not lengths[0]:
         raise NetletError(f"inputs and targets must all have the same number of rows, at least one; got {lengths}")
 
 
-def source_of(X: Any, y: Any, batch_size: int, shuffle: bool) -> Source:
+def source_of(X: Any, y: Any, batch_size: int, shuffle: bool) -> TrainingData:
     if not isinstance(X, data.Dataset | data.DataLoader):
         if y is None:
             raise NetletError("y is needed, unless X is a Dataset or a DataLoader")
         inputs, targets = columns_of(X), columns_of(y)
         check_lengths(inputs + targets)
-        return Source(inputs, targets, np.arange(len(inputs[0])), batch_size, shuffle)
+        return TrainingData(inputs, targets, np.arange(len(inputs[0])), batch_size, shuffle)
     if y is not None:
         raise NetletError("a Dataset or DataLoader brings its own targets, so y must be left out")
     loader = X
     if isinstance(X, data.Dataset):
         loader = data.DataLoader(X, batch_size, shuffle=shuffle and not isinstance(X, data.IterableDataset))
     assert isinstance(loader, data.DataLoader)
-    return _from_tensors(loader) or Source([], [], np.arange(0), loader.batch_size or 1, False, loader=loader)
+    return _from_tensors(loader) or TrainingData([], [], np.arange(0), loader.batch_size or 1, False, loader=loader)
 
 
-def _from_tensors(loader: data.DataLoader) -> Source | None:
+def _from_tensors(loader: data.DataLoader) -> TrainingData | None:
     """The tensors behind a loader that does nothing but cut a TensorDataset, or a subset of one, into batches."""
     dataset: Any = loader.dataset
     subsets = []
@@ -105,4 +105,6 @@ def _from_tensors(loader: data.DataLoader) -> Source | None:
     shuffle = type(sampler) is data.RandomSampler and not (sampler.replacement or sampler.generator)
     usual = (shuffle or type(sampler) is data.SequentialSampler) and len(sampler) == len(rows)
     *inputs, target = dataset.tensors
-    return Source([*inputs], [target], rows, batcher.batch_size, shuffle, None if usual else sampler, batcher.drop_last)
+    return TrainingData(
+        [*inputs], [target], rows, batcher.batch_size, shuffle, None if usual else sampler, batcher.drop_last
+    )

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from netlet.engine.bags import Column
+from netlet.engine.bags import Input
 from netlet.engine.native import NativeForward
 from netlet.errors import NotCompilable
 from netlet.nets.ensemble import Ensemble
@@ -38,7 +38,7 @@ class _Stack(nn.Module):
                 # By way of NumPy, since the pickle of a view would hold the whole stack.
                 tensor.data = torch.from_numpy(self.state[name].numpy()[place, ...])
 
-    def forward(self, weights: Tensor, *inputs: Column) -> Tensor:
+    def forward(self, weights: Tensor, *inputs: Input) -> Tensor:
         outputs = torch.vmap(partial(functional_call, self.design, args=inputs))(self.state)
         return (weights[self.places][:, None] * outputs).sum(0)
 
@@ -52,7 +52,7 @@ class _Stacked(nn.Module):
         self.stacks = nn.ModuleList(_Stack([ensemble.members[at] for at in own], own) for own in designs.values())
         self.weights, self.offset = ensemble.weights, ensemble.offset
 
-    def forward(self, *inputs: Column) -> Tensor:
+    def forward(self, *inputs: Input) -> Tensor:
         return sum((stack(self.weights, *inputs) for stack in self.stacks), self.offset)
 
 
@@ -83,7 +83,7 @@ class _Runner:
         tensors = [tensor.data_ptr() for holder in self.holders for tensor in holder.values() if tensor is not None]
         return tensors + [id(child) for children in self.children for child in children.values()]
 
-    def run(self, inputs: Sequence[Column], batch: int, threads: int) -> Tensor | None:
+    def run(self, inputs: Sequence[Input], batch: int, threads: int) -> Tensor | None:
         with self.lock:  # there is one workspace
             if (batch, threads) not in self.forwards:
                 self.forwards[batch, threads] = NativeForward(self.module, inputs, batch, threads)
@@ -94,7 +94,7 @@ _runners: WeakKeyDictionary[Ensemble, _Runner] = WeakKeyDictionary()
 _building = Lock()
 
 
-def stacked_outputs(ensemble: Ensemble, inputs: Sequence[Column], threads: int) -> Tensor | None:
+def stacked_outputs(ensemble: Ensemble, inputs: Sequence[Input], threads: int) -> Tensor | None:
     """The ensemble's outputs, or None where the usual way is as quick or the only one."""
     rows, members = len(inputs[0]), len(ensemble.members)
     few = 0 < rows <= FEW_ROWS and members > 1

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netlet.engine.bags import Column
+from netlet.engine.bags import Input
 from netlet.engine.native import NativeTraining
 from netlet.engine.running import shuffled
 from netlet.engine.updating import Clipping
@@ -30,7 +30,7 @@ class Trainer:
     def __init__(
         self,
         module: nn.Module,
-        inputs: Sequence[Column],
+        inputs: Sequence[Input],
         targets: Sequence[Tensor],
         *,
         loss: Callable[..., Tensor],

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from netlet.columns.specs import ColumnSpec, find_column, read_columns
 from netlet.errors import NetletError
-from netlet.features.columns import Reading, find_column, read_columns
 
 ROWS = 300
 DRAW = np.random.default_rng(0)
@@ -70,7 +70,7 @@ COLUMNS = [
 def test_what_a_column_holds(name, cells, expected):
     found = reading(name, cells)
     assert (found.reason or found.kind) == expected
-    assert Reading(**json.loads(json.dumps(asdict(found)))) == found
+    assert ColumnSpec(**json.loads(json.dumps(asdict(found)))) == found
 
 
 def test_a_counter_is_kept_when_it_is_all_there_is():
@@ -87,7 +87,7 @@ def test_a_requested_type_wins():
 
 
 def test_an_assumed_thousands_mark_is_noted():
-    assert "x=number:comma" in reading("x", repeated("1,234", "2,345")).note
+    assert "types={'x': 'number:comma'}" in reading("x", repeated("1,234", "2,345")).note
     assert not reading("x", repeated("1,234", "2,345.5")).note
 
 
@@ -105,7 +105,7 @@ def test_dates_that_fit_either_order_are_refused_unless_something_settles_it():
 
 def test_names_match_in_any_case_and_unknown_ones_get_the_nearest():
     columns = ["Sale Price (€)", "价格", "a", "A"]
-    assert find_column("sale price (€)", columns) == "Sale Price (€)"
-    assert find_column("A", columns) == "A"
+    assert find_column("sale price (€)", columns, "target") == "Sale Price (€)"
+    assert find_column("A", columns, "target") == "A"
     with pytest.raises(NetletError, match=r"no column 'saleprise'. Did you mean 'Sale Price"):
-        find_column("saleprise", columns)
+        find_column("saleprise", columns, "target")

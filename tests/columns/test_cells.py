@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from netlet.columns.categories import MISSING, UNSEEN, Categories, Vocabulary
+from netlet.columns.cells import parse_cells
+from netlet.columns.specs import ColumnSpec, read_columns
 from netlet.errors import NetletError
-from netlet.features.categories import MISSING, UNSEEN, Categories, Vocabulary
-from netlet.features.cells import parse_cells
-from netlet.features.columns import Reading, read_columns
 
 # Short columns are parsed in Python and long ones in Polars, so each case runs at both lengths.
 both_lengths = pytest.mark.parametrize("copies", [1, 700])
@@ -40,32 +40,32 @@ def parsed(cells, reading=None, **others):
     ],
 )
 def test_numbers_as_people_write_them(cells, values, copies):
-    assert_allclose(parsed(cells * copies).numbers["x"], values * copies)
+    assert_allclose(parsed(cells * copies).values["x"], values * copies)
 
 
 @both_lengths
 def test_marks_are_missing_and_words_are_unreadable(copies):
     cells = parsed(
-        ["1", "?", "NA", "n/a", "#DIV/0!", " ", "inf", None, "1e999", "abc"] * copies, Reading("x", "number")
+        ["1", "?", "NA", "n/a", "#DIV/0!", " ", "inf", None, "1e999", "abc"] * copies, ColumnSpec("x", "number")
     )
-    assert np.count_nonzero(~np.isnan(cells.numbers["x"])) == copies
+    assert np.count_nonzero(~np.isnan(cells.values["x"])) == copies
     assert (cells.missing, cells.unreadable) == ({"x": 8 * copies}, {"x": copies})
 
 
 def test_the_stored_decimal_mark_decides_only_what_the_file_leaves_open():
-    point, comma = Reading("x", "number", spelling="."), Reading("x", "number", spelling=",")
-    assert parsed(["1,234"], comma).numbers["x"] == [1.234]
-    assert parsed(["1,234"], point).numbers["x"] == [1234]
-    assert parsed(["1,5"], point).numbers["x"] == [1.5]
-    assert parsed(["1.234"], point, y=["2,5"]).numbers["x"] == [1234]
-    assert parsed(["1.234"], comma, y=["2.5"]).numbers["x"] == [1.234]
+    point, comma = ColumnSpec("x", "number", spelling="."), ColumnSpec("x", "number", spelling=",")
+    assert parsed(["1,234"], comma).values["x"] == [1.234]
+    assert parsed(["1,234"], point).values["x"] == [1234]
+    assert parsed(["1,5"], point).values["x"] == [1.5]
+    assert parsed(["1.234"], point, y=["2,5"]).values["x"] == [1234]
+    assert parsed(["1.234"], comma, y=["2.5"]).values["x"] == [1.234]
     prices = read_columns(pl.DataFrame({"x": [245000, 310500]}))[0]
-    assert [parsed([cell], prices).numbers["x"][0] for cell in ("245.000", "245,000", "245000.5")] == [
+    assert [parsed([cell], prices).values["x"][0] for cell in ("245.000", "245,000", "245000.5")] == [
         245000,
         245000,
         245000.5,
     ]
-    assert parsed([1.234], comma).numbers["x"] == [1.234]
+    assert parsed([1.234], comma).values["x"] == [1.234]
 
 
 @both_lengths
@@ -80,24 +80,27 @@ def test_the_stored_decimal_mark_decides_only_what_the_file_leaves_open():
 def test_dates_as_people_write_them(layout, copies):
     days = [datetime(2024, 2, 1, tzinfo=UTC), datetime(1999, 12, 25, tzinfo=UTC)]
     cells = parsed([*(day.strftime(layout) for day in days), "?"] * copies)
-    assert_array_equal(cells.dates["x"], [*(day.timestamp() for day in days), np.nan] * copies)
+    assert_array_equal(cells.values["x"], [*(day.timestamp() for day in days), np.nan] * copies)
     assert (cells.missing, cells.unreadable) == ({"x": copies}, {})
 
 
 def test_a_month_or_a_quarter_is_its_first_day():
-    months = parsed(["04/2024", "4-2024", "2024-04", "Apr 2024", "2024Q2", "Q2 2024"]).dates["x"]
+    months = parsed(["04/2024", "4-2024", "2024-04", "Apr 2024", "2024Q2", "Q2 2024"]).values["x"]
     assert_array_equal(months, datetime(2024, 4, 1, tzinfo=UTC).timestamp())
 
 
 def test_a_stored_date_order_is_not_guessed_again_from_a_few_rows():
-    stored, first_of_february = Reading("x", "date", spelling="day-first"), datetime(2024, 2, 1, tzinfo=UTC).timestamp()
+    stored, first_of_february = (
+        ColumnSpec("x", "date", spelling="day-first"),
+        datetime(2024, 2, 1, tzinfo=UTC).timestamp(),
+    )
     for cell in ("01/02/2024", "2024-02-01", "1 Feb 2024", date(2024, 2, 1), datetime(2024, 2, 1), 20240201, 45323.0):
-        assert parsed([cell], stored).dates["x"] == [first_of_february]
+        assert parsed([cell], stored).values["x"] == [first_of_february]
     few = parsed(["01/02/2024", "12/25/2024"], stored)
-    assert (few.dates["x"][0], few.unreadable) == (first_of_february, {"x": 1})
-    assert parsed([f"02/{day:02}/2024" for day in range(1, 29)], stored).dates["x"][0] == first_of_february
+    assert (few.values["x"][0], few.unreadable) == (first_of_february, {"x": 1})
+    assert parsed([f"02/{day:02}/2024" for day in range(1, 29)], stored).values["x"][0] == first_of_february
     with pytest.raises(NetletError, match="day or the month first"):
-        parsed(["01/02/2024"], Reading("x", "date", spelling="year-first"))
+        parsed(["01/02/2024"], ColumnSpec("x", "date", spelling="year-first"))
 
 
 @both_lengths
@@ -122,9 +125,9 @@ def test_categories_match_across_spellings(trained, given, places, copies):
 
 
 def test_columns_are_matched_by_name():
-    readings = [Reading("Age", "number"), Reading("note", "text"), Reading("id", "ignored")]
+    readings = [ColumnSpec("Age", "number"), ColumnSpec("note", "text"), ColumnSpec("id", "ignored")]
     cells = parse_cells(pl.DataFrame({"extra": [1], "note": [None], "AGE": [True]}), readings)
-    assert (cells.numbers["Age"], cells.texts["note"].to_list(), cells.missing) == ([1], [""], {"note": 1})
+    assert (cells.values["Age"], cells.values["note"].to_list(), cells.missing) == ([1], [""], {"note": 1})
     with pytest.raises(NetletError, match="needs the column 'Age'"):
         parse_cells(pl.DataFrame({"note": ["a"]}), readings)
 
@@ -132,4 +135,4 @@ def test_columns_are_matched_by_name():
 @pytest.mark.parametrize("kind", ["number", "date", "category", "text"])
 def test_lists_in_cells_are_refused(kind):
     with pytest.raises(NetletError, match="'x' should hold one"):
-        parsed([[1, 2]], Reading("x", kind, spelling="year-first" if kind == "date" else ""))
+        parsed([[1, 2]], ColumnSpec("x", kind, spelling="year-first" if kind == "date" else ""))

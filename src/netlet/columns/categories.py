@@ -10,8 +10,8 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
+from netlet.columns.distinct import distinct_cells
 from netlet.data.marks import MISSING_MARKS
-from netlet.features.distinct import distinct_cells
 
 MISSING = -1
 UNSEEN = -2

@@ -11,12 +11,12 @@ from netlet.engine import jit
 from netlet.engine.assembly import Function, Value, constant
 
 
-def _operator(name: str) -> Callable[["Whole", "Whole | int"], "Whole"]:
+def _operator(name: str) -> Callable[["IntExpr", "IntExpr | int"], "IntExpr"]:
     return lambda left, right: left.result(left.function.operate(name, left.value, _value(right)))
 
 
 @dataclass(frozen=True)
-class Whole:
+class IntExpr:
     """An array, or a 64-bit integer that wraps around, in a loop that is being written. Comparisons give 0 or 1."""
 
     function: Function
@@ -33,38 +33,38 @@ class Whole:
     __lt__ = _operator("less")
     equals = _operator("equal")
 
-    def __gt__(self, other: "Whole | int") -> "Whole":
+    def __gt__(self, other: "IntExpr | int") -> "IntExpr":
         return self.result(self.function.operate("less", _value(other), self.value))
 
-    def result(self, value: Value) -> "Whole":
-        return Whole(self.function, self.function.cast(value, "int64"))
+    def result(self, value: Value) -> "IntExpr":
+        return IntExpr(self.function, self.function.cast(value, "int64"))
 
-    def choose(self, then: "Whole | int", otherwise: "Whole | int") -> "Whole":
+    def choose(self, then: "IntExpr | int", otherwise: "IntExpr | int") -> "IntExpr":
         flag = self.function.cast(self.value, "bool")
         return self.result(self.function.operate("where", flag, _value(then), _value(otherwise)))
 
-    def at_most(self, limit: int) -> "Whole":
+    def at_most(self, limit: int) -> "IntExpr":
         return (self < limit).choose(self, limit)
 
-    def has(self, flag: int) -> "Whole":
+    def has(self, flag: int) -> "IntExpr":
         return (self >> (flag.bit_length() - 1)) & 1
 
-    def ones(self) -> "Whole":
+    def ones(self) -> "IntExpr":
         return self._intrinsic("ctpop")
 
-    def leading_zeros(self) -> "Whole":
+    def leading_zeros(self) -> "IntExpr":
         return self._intrinsic("ctlz", Value("false", "bool"))
 
-    def read(self, index: "Whole", dtype: str = "int32") -> "Whole":
+    def read(self, index: "IntExpr", dtype: str = "int32") -> "IntExpr":
         return self.result(self.function.load(self.function.offset(self.value, dtype, index.value), dtype, pinned=True))
 
-    def write(self, index: "Whole", number: "Whole | int", dtype: str = "int32") -> None:
+    def write(self, index: "IntExpr", number: "IntExpr | int", dtype: str = "int32") -> None:
         address = self.function.offset(self.value, dtype, index.value)
         self.function.store(self.function.cast(_value(number), dtype), address)
 
     def loop(
-        self, start: "Whole | int", body: Callable[..., Sequence["Whole"]], *carried: "Whole | int"
-    ) -> list["Whole"]:
+        self, start: "IntExpr | int", body: Callable[..., Sequence["IntExpr"]], *carried: "IntExpr | int"
+    ) -> list["IntExpr"]:
         """Run `body(turn, *carried)` from `start` up to this number. What it returns is carried on, and out."""
 
         def turn(*values: Value) -> list[Value]:
@@ -72,7 +72,7 @@ class Whole:
 
         return list(map(self.result, self.function.loop(_value(start), self.value, turn, list(map(_value, carried)))))
 
-    def _intrinsic(self, name: str, *flags: Value) -> "Whole":
+    def _intrinsic(self, name: str, *flags: Value) -> "IntExpr":
         call = self.function.call("i64", f"llvm.{name}.i64", self.value, *flags)
         return self.result(self.function.pure("int64", 1, call, self.value))
 
@@ -88,11 +88,11 @@ def _compiled(kernel: Callable[..., None], arrays: int) -> tuple[Callable[..., N
     declarations: dict[str, None] = {}
     function = Function(declarations)
     arguments = [Value("%count", "int64"), *(Value(f"%array{index}", "pointer") for index in range(arrays))]
-    kernel(*(Whole(function, argument) for argument in arguments))
+    kernel(*(IntExpr(function, argument) for argument in arguments))
     text = "\n".join([function.text(f"void @kernel({', '.join(map(str, arguments))})"), *declarations])
     code = jit.load(text, lambda _: (text, {}))
     return ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * arrays)(code.address("kernel")), code
 
 
-def _value(number: Whole | int) -> Value:
-    return number.value if isinstance(number, Whole) else constant(number)
+def _value(number: IntExpr | int) -> Value:
+    return number.value if isinstance(number, IntExpr) else constant(number)

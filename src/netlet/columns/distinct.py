@@ -21,7 +21,7 @@ def distinct_cells(cells: pl.Series) -> tuple[list, np.ndarray]:
     return distinct.to_list(), places.to_numpy()
 
 
-def spread_sample(cells: pl.Series, size: int = 300) -> list:
+def even_sample(cells: pl.Series, size: int = 300) -> list:
     """Up to `size` cells that are not null, from all over the column, and always the same ones."""
     if len(cells) <= FEW_ROWS:
         return [cell for cell in cells.to_list() if cell is not None]

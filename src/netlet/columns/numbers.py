@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from netlet.features.distinct import FEW_ROWS, complete, spread_sample
+from netlet.columns.distinct import FEW_ROWS, complete, even_sample
 
 _CURRENCY = r"(?:(?:US|R|[ACS])?\$|[€£¥￥₹₩₽元]|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR)"
 _DECORATION = re.compile(rf"^'|^=(?=\")|\"|\s*{_CURRENCY}\s*|\s*%$")
@@ -68,7 +68,7 @@ def marked_sample(cells: pl.Series) -> list[str]:
     """Some of the text cells that hold a point or a comma, without signs of currency and the like."""
     if len(cells) > FEW_ROWS:
         cells = cells.filter(cells.str.contains("[.,]"))
-    return marked(spread_sample(cells, 100))
+    return marked(even_sample(cells, 100))
 
 
 def marked(cells: Iterable[str]) -> list[str]:

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import polars as pl
 
+from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, distinct_days, order_evidence
+from netlet.columns.distinct import FEW_ROWS, even_sample
+from netlet.columns.numbers import marked, marked_sample, shown_decimal, to_number
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, distinct_days, order_evidence
-from netlet.features.distinct import FEW_ROWS, spread_sample
-from netlet.features.numbers import marked, marked_sample, shown_decimal, to_number
+from netlet.terms import option
 
 WHOLE = "whole"  # the spelling of a column that held only large whole numbers, where any mark separates thousands
 
@@ -27,7 +28,7 @@ class Spellings:
     def decimal(self, cells: pl.Series, stored: str) -> str:
         """The decimal mark of a column that a model has met before."""
         written = cells.dtype == pl.String
-        if written and len(cells) > FEW_ROWS and (mark := shown_decimal(marked(spread_sample(cells, 16)))):
+        if written and len(cells) > FEW_ROWS and (mark := shown_decimal(marked(even_sample(cells, 16)))):
             return mark  # most columns tell at a glance
         sample = marked_sample(cells) if written else []
         if not sample:
@@ -44,7 +45,7 @@ class Spellings:
             return self._table_decimal or ".", ""
         return ".", (
             f"In {cells.name!r}, 1.234 was read as a fraction and 1,234 as over a thousand, since no cell tells. "
-            f'If the file has decimal commas, add --type "{cells.name}=number:comma".'
+            f"If the file has decimal commas, add {option('types', {cells.name: 'number:comma'})}."
         )
 
     def date_order(self, cells: pl.Series, stored: str) -> str:
@@ -70,7 +71,8 @@ class Spellings:
             return order
         raise NetletError(
             f"In column {cells.name!r}, {unclear} could have the day or the month first, and no other date tells. "
-            f'Write the dates as YYYY-MM-DD, or train with --type "{cells.name}=date:day-first" or date:month-first.'
+            f"Write the dates as YYYY-MM-DD, or train with {option('types', {cells.name: 'date:day-first'})} "
+            "or date:month-first."
         )
 
     @cached_property
@@ -96,7 +98,7 @@ class Spellings:
 
 def _decimal_by_grouping(cells: pl.Series, sample: list[str]) -> str:
     """Among cells such as 950, a mark that always has three digits after it separates thousands."""
-    if len(set(_unclear(sample))) < 5 or not any(_WHOLE_UNDER_1000.fullmatch(cell) for cell in spread_sample(cells)):
+    if len(set(_unclear(sample))) < 5 or not any(_WHOLE_UNDER_1000.fullmatch(cell) for cell in even_sample(cells)):
         return ""
     return _not_the_mark_in(sample)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from netlet.features.distinct import FEW_ROWS, complete
+from netlet.columns.distinct import FEW_ROWS, complete
 
 YEAR_FIRST, DAY_FIRST, MONTH_FIRST = "year-first", "day-first", "month-first"
 

@@ -9,15 +9,17 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
+from netlet.columns.categories import canonical
+from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
+from netlet.columns.distinct import even_sample
+from netlet.columns.numbers import shared_unit, to_number, to_numbers, without_unit
+from netlet.columns.roles import counts_days, named_as_identifier, number_role, text_role
+from netlet.columns.spellings import WHOLE, Spellings
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.features.categories import canonical
-from netlet.features.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
-from netlet.features.distinct import spread_sample
-from netlet.features.numbers import shared_unit, to_number, to_numbers, without_unit
-from netlet.features.roles import counts_days, named_as_identifier, number_role, text_role
-from netlet.features.spellings import WHOLE, Spellings
+from netlet.findings import quoted
+from netlet.terms import option
 
 Kind = Literal["number", "category", "date", "text", "ignored"]
 
@@ -32,7 +34,7 @@ _READABLE_SHARE = 0.9  # of its filled cells, for a column to be numbers or date
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnSpec:
     """How one column is read."""
 
     name: str
@@ -43,24 +45,24 @@ class Reading:
     note: str = ""  # an assumption that the user should hear of
 
 
-def read_columns(frame: Table, types: Mapping[str, str] | None = None) -> list[Reading]:
-    """A reading for each column. `types` maps names to one of TYPES, and overrides what the cells suggest."""
-    forced = {find_column(name, frame.columns, "--type"): kind for name, kind in (types or {}).items()}
+def read_columns(frame: Table, types: Mapping[str, str] | None = None) -> list[ColumnSpec]:
+    """A spec for each column. `types` maps names to one of TYPES, and overrides what the cells suggest."""
+    forced = {find_column(name, frame.columns, option("types")): kind for name, kind in (types or {}).items()}
     spellings = Spellings(frame)
-    readings = [_read(cells, forced.get(cells.name), spellings, True) for cells in frame.get_columns()]
-    if all(reading.kind == "ignored" for reading in readings):
-        return [_second_look(frame, reading, spellings) for reading in readings]
-    return readings
+    specs = [_read(cells, forced.get(cells.name), spellings, True) for cells in frame.get_columns()]
+    if all(spec.kind == "ignored" for spec in specs):
+        return [_second_look(frame, spec, spellings) for spec in specs]
+    return specs
 
 
 def read_column(
     cells: pl.Series, kind: str | None = None, *, identifiers: bool = True, beside: Table | None = None
-) -> Reading:
-    """One column's reading, such as the target's. The table `beside` it settles spellings that it leaves open."""
+) -> ColumnSpec:
+    """One column's spec, such as the target's. The table `beside` it settles spellings that it leaves open."""
     return _read(cells, kind, Spellings(cells.to_frame() if beside is None else beside), identifiers)
 
 
-def find_column(name: str, columns: Collection[str], role: str = "--target") -> str:
+def find_column(name: str, columns: Collection[str], role: str) -> str:
     """The column that the user means by `name`."""
     if found := match_column(name, columns):
         return found
@@ -83,59 +85,54 @@ def holds_single_values(cells: pl.Series) -> bool:
     return not isinstance(cells.dtype, (pl.List, pl.Array, pl.Struct, pl.Binary, pl.Object))
 
 
-def quoted(names: Collection[str], most: int = 20) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, list(names)[:most])) + more
-
-
 def _folded(name: str) -> str:
     return "".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
-def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifiers: bool) -> Reading:
+def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifiers: bool) -> ColumnSpec:
     name = cells.name
     if not holds_single_values(cells):
-        return Reading(name, "ignored", "unsupported")
+        return ColumnSpec(name, "ignored", "unsupported")
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
         forced = forced or ("category" if 1 < cells.n_unique() < 0.95 * len(cells) else None)
     if forced:
         return _as_requested(cells, forced, spellings)
-    sample = [text for text in map(canonical, spread_sample(cells, 100)) if text]
+    sample = [text for text in map(canonical, even_sample(cells, 100)) if text]
     if len(set(sample)) < 2:
         values = {canonical(cell) for cell in cells.unique().head(1000)}
         if len(values) < 2:
-            return Reading(name, "ignored", "constant" if any(values) else "empty")
+            return ColumnSpec(name, "ignored", "constant" if any(values) else "empty")
         sample = [value for value in sorted(values) if value]
         if len(sample) == 1:  # all that it tells is whether the cell is filled
-            return Reading(name, "category")
+            return ColumnSpec(name, "category")
     if cells.dtype == pl.Boolean:
-        return Reading(name, "category")
+        return ColumnSpec(name, "category")
     if cells.dtype in (pl.Date, pl.Datetime):
-        return Reading(name, "date", spelling=YEAR_FIRST)
+        return ColumnSpec(name, "date", spelling=YEAR_FIRST)
     if cells.dtype != pl.String:
-        return _as_numbers(Reading(name, "number", spelling="."), to_numbers(cells)[0], identifiers)
+        return _as_numbers(ColumnSpec(name, "number", spelling="."), to_numbers(cells)[0], identifiers)
     return _read_written(cells, sample, spellings, identifiers)
 
 
-def _read_written(cells: pl.Series, sample: list[str], spellings: Spellings, identifiers: bool) -> Reading:
+def _read_written(cells: pl.Series, sample: list[str], spellings: Spellings, identifiers: bool) -> ColumnSpec:
     name = cells.name
     filled = [cell for cell in sample if cell.lower() not in MISSING_MARKS]
     if not filled:
         filled = [cell for cell in map(canonical, cells.unique().sort().head(200)) if cell.lower() not in MISSING_MARKS]
     few = filled[:20]
     if sum(to_number(cell, ".") is not None for cell in few) > len(few) / 2 or shared_unit(few):
-        reading = _as_requested(cells, "number", spellings)
-        values, unreadable = to_numbers(without_unit(cells, reading.unit), reading.spelling)
+        spec = _as_requested(cells, "number", spellings)
+        values, unreadable = to_numbers(without_unit(cells, spec.unit), spec.spelling)
         if _are_numbers(values, unreadable) and not _are_codes(cells, filled):
-            return _as_numbers(reading, values, identifiers)
+            return _as_numbers(spec, values, identifiers)
     elif filled and sum(map(is_date, filled)) >= _READABLE_SHARE * len(filled):
         return _as_requested(cells, "date", spellings)
     present = cells.drop_nulls()
     role = text_role(name, filled or sample, present.n_unique(), len(present))
     if role == "identifier":
-        return Reading(name, "ignored", role) if identifiers else Reading(name, "category")
-    return Reading(name, cast(Kind, role))
+        return ColumnSpec(name, "ignored", role) if identifiers else ColumnSpec(name, "category")
+    return ColumnSpec(name, cast(Kind, role))
 
 
 def _are_numbers(values: np.ndarray, unreadable: int) -> bool:
@@ -151,40 +148,40 @@ def _are_codes(cells: pl.Series, filled: list[str]) -> bool:
     return all(cell.isdigit() for cell in filled) and bool(cells.head(100_000).str.contains(r"^\s*0\d").any())
 
 
-def _as_numbers(reading: Reading, values: np.ndarray, identifiers: bool) -> Reading:
-    role = number_role(reading.name, values) if identifiers else ""
+def _as_numbers(spec: ColumnSpec, values: np.ndarray, identifiers: bool) -> ColumnSpec:
+    role = number_role(spec.name, values) if identifiers else ""
     if np.isnan(values).all():
         role = "empty"
     elif (values == values[0]).all():
         role = "constant"
     if role:
-        return Reading(reading.name, "ignored", role)
+        return ColumnSpec(spec.name, "ignored", role)
     first = values[~np.isnan(values)][:10_000]
-    if counts_days(reading.name, first):
-        return Reading(reading.name, "date", spelling=YEAR_FIRST)
+    if counts_days(spec.name, first):
+        return ColumnSpec(spec.name, "date", spelling=YEAR_FIRST)
     large_and_whole = (first == np.round(first)).all() and np.median(np.abs(first)) >= 1000
-    return replace(reading, spelling=WHOLE) if large_and_whole else reading
+    return replace(spec, spelling=WHOLE) if large_and_whole else spec
 
 
-def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> Reading:
+def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> ColumnSpec:
     if requested not in TYPES:
         raise NetletError(f"The type of {cells.name!r} must be one of {', '.join(TYPES)}; got {requested!r}.")
-    reading = Reading(cells.name, cast(Kind, requested.partition(":")[0]))
-    if reading.kind == "number" and cells.dtype == pl.String:
-        reading = replace(reading, unit=shared_unit([cell.strip() for cell in spread_sample(cells, 20)]))
+    spec = ColumnSpec(cells.name, cast(Kind, requested.partition(":")[0]))
+    if spec.kind == "number" and cells.dtype == pl.String:
+        spec = replace(spec, unit=shared_unit([cell.strip() for cell in even_sample(cells, 20)]))
     if requested in _SPELLED_TYPES:
-        return replace(reading, spelling=_SPELLED_TYPES[requested])
+        return replace(spec, spelling=_SPELLED_TYPES[requested])
     if requested == "number":
-        mark, note = spellings.first_decimal(without_unit(cells, reading.unit))
-        return replace(reading, spelling=mark, note=note)
+        mark, note = spellings.first_decimal(without_unit(cells, spec.unit))
+        return replace(spec, spelling=mark, note=note)
     if requested == "date":
-        return replace(reading, spelling=spellings.date_order(cells, YEAR_FIRST))
-    return replace(reading, reason="requested") if requested == "ignored" else reading
+        return replace(spec, spelling=spellings.date_order(cells, YEAR_FIRST))
+    return replace(spec, reason="requested") if requested == "ignored" else spec
 
 
-def _second_look(frame: Table, reading: Reading, spellings: Spellings) -> Reading:
+def _second_look(frame: Table, spec: ColumnSpec, spellings: Spellings) -> ColumnSpec:
     """With nothing else to learn from, 1, 2, 3... is the x of a curve, and distinct names are short texts."""
-    kind = {"row counter": "number", "identifier": "text"}.get(reading.reason)
-    if kind is None or named_as_identifier(reading.name):
-        return reading
-    return _as_requested(frame[reading.name], kind, spellings)
+    kind = {"row counter": "number", "identifier": "text"}.get(spec.reason)
+    if kind is None or named_as_identifier(spec.name):
+        return spec
+    return _as_requested(frame[spec.name], kind, spellings)
