@@ -1,7 +1,6 @@
 """The passes in order: from a program of kernels to the LLVM module of one step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from netlet.engine.emitting import PARAMETERS, KernelWriter
 from netlet.engine.expressions import BYTES, Buffer
@@ -10,6 +9,7 @@ from netlet.engine.inlining import inline
 from netlet.engine.planning import Plan, plan
 from netlet.engine.program import FAULT, ORDER, Kernel, Program
 from netlet.engine.refining import ignores_row_order, refine
+from netlet.engine.running import StepInfo
 from netlet.engine.runtime import SHARE
 from netlet.engine.sharing import share
 from netlet.engine.targets import Target
@@ -18,18 +18,7 @@ from netlet.engine.tiling import Schedule, schedule
 _ROOM = 192  # bytes after each buffer, into which its last vector may run
 
 
-@dataclass(frozen=True)
-class Facts:
-    """What the caller of a compiled step must know."""
-
-    slots: list[str]  # the arrays whose addresses follow the workspace's in the table
-    workspace: int  # in bytes
-    cycles: float
-    threads: int  # the most that any kernel can use
-    ignores_row_order: bool
-
-
-def compile_step(program: Program, rows: int, target: Target, threads: int) -> tuple[str, Facts]:
+def compile_step(program: Program, rows: int, target: Target, threads: int) -> tuple[str, StepInfo]:
     kernels = refine(inline(program.kernels), rows)
     planned = plan(kernels, rows, target.lanes)
     schedules = share([schedule(kernel, planned.strides, target) for kernel in planned.kernels], threads)
@@ -39,14 +28,15 @@ def compile_step(program: Program, rows: int, target: Target, threads: int) -> t
         KernelWriter(one, target.lanes, homes, declarations).text(f"kernel{number}")
         for number, one in enumerate(schedules)
     ]
-    facts = Facts(
+    info = StepInfo(
+        rows,
         slots,
         workspace,
         sum(one.cycles + 20 for one in schedules),
         max(one.threads for one in schedules),
         rows == 1 or ignores_row_order(kernels, ORDER),
     )
-    return "\n".join([*declarations, SHARE[target.is_x86], *functions, _step(schedules, homes)]), facts
+    return "\n".join([*declarations, SHARE[target.is_x86], *functions, _step(schedules, homes)]), info
 
 
 def _place(planned: Plan) -> tuple[dict[Buffer, tuple[int, int]], list[str], int]:

@@ -4,9 +4,7 @@ import functools
 import hashlib
 import json
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,14 +18,15 @@ from netlet.system import cache_folder, replacing
 _KEPT_IN_MEMORY = 64
 _KEPT_ON_DISK = 2_000
 _lock = threading.RLock()  # folds that need the same code wait for one compilation
-_loaded: OrderedDict[str, "Code"] = OrderedDict()
+_loaded: dict[str, "Code"] = {}
 
 
 class Code:
     """Machine code that is ready to call. It is freed with the last reference to it."""
 
-    def __init__(self, target: Target, machine_code: bytes, facts: dict[str, Any]) -> None:
-        self.facts = facts
+    def __init__(self, target: Target, machine_code: bytes, metadata: dict[str, Any]) -> None:
+        self.metadata = metadata
+        self.spare_workspaces: list[Any] = []  # laid out for this code, and free for the next call of it
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         self._engine.finalize_object()
@@ -46,6 +45,8 @@ def assemble(text: str, target: Target) -> bytes:
 
 def _assemble_interruptibly(text: str, target: Target) -> bytes:
     """LLVM cannot be interrupted, but a wait for it can."""
+    from concurrent.futures import ThreadPoolExecutor
+
     pool = ThreadPoolExecutor(1)
     try:
         return pool.submit(assemble, text, target).result()
@@ -54,20 +55,21 @@ def _assemble_interruptibly(text: str, target: Target) -> bytes:
 
 
 def load(signature: str, write: Callable[[Target], tuple[str, dict[str, Any]]]) -> Code:
-    """The code that `write` gives as LLVM text and facts. `signature` must tell all that these depend on."""
+    """The code that `write` gives as LLVM text and metadata. `signature` must tell all that these depend on."""
     target = current_target()
     name = hashlib.sha256(repr((signature, target, _engine_version())).encode()).hexdigest()
+    if code := _loaded.get(name):  # without waiting for another thread's compilation
+        return code
     with _lock:
         if name not in _loaded:
             path = cache_folder("code") / name
             if (entry := _read(path)) is None:
-                text, facts = write(target)
-                entry = _assemble_interruptibly(text, target), facts
+                text, metadata = write(target)
+                entry = _assemble_interruptibly(text, target), metadata
                 _write(path, *entry)
             _loaded[name] = Code(target, *entry)
             if len(_loaded) > _KEPT_IN_MEMORY:
-                _loaded.popitem(last=False)
-        _loaded.move_to_end(name)
+                del _loaded[next(iter(_loaded))]
         return _loaded[name]
 
 
@@ -86,13 +88,13 @@ def _read(path: Path) -> tuple[bytes, dict[str, Any]] | None:
     with suppress(OSError):
         entry = path.read_bytes()
         if entry[:32] == _seal(path, entry[32:]):
-            facts, _, machine_code = entry[32:].partition(b"\n")
-            return machine_code, json.loads(facts)
+            metadata, _, machine_code = entry[32:].partition(b"\n")
+            return machine_code, json.loads(metadata)
     return None
 
 
-def _write(path: Path, machine_code: bytes, facts: dict[str, Any]) -> None:
-    contents = json.dumps(facts).encode() + b"\n" + machine_code
+def _write(path: Path, machine_code: bytes, metadata: dict[str, Any]) -> None:
+    contents = json.dumps(metadata).encode() + b"\n" + machine_code
     with suppress(OSError):  # a full or read-only disk only costs the next run a compilation
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as scratch:

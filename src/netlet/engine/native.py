@@ -1,32 +1,49 @@
 """What the engine offers the rest of netlet: a module's training loop, or its forward pass, as native code."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from netlet.engine import jit
 from netlet.engine.bags import Bags, Input, tensors_of
+from netlet.engine.compiler import compile_step
 from netlet.engine.indexing import CURSOR, UNBOUNDED, Index
 from netlet.engine.lowering import LoweredTrace
 from netlet.engine.optimizers import Updates, trained_parameters
 from netlet.engine.program import Program, outside
 from netlet.engine.python_state import PythonState
-from netlet.engine.recording import gradients
-from netlet.engine.running import Loop, Memory, Step
-from netlet.engine.tracing import Trace, trace
+from netlet.engine.recording import dtype_name, gradients
+from netlet.engine.running import Loop, Step, StepInfo, input_memory, padded_order
+from netlet.engine.targets import Target
+from netlet.engine.tracing import GLOBAL_RANDOMNESS, Trace, trace
 from netlet.engine.updating import Clipping, training_step
 from netlet.errors import NotCompilable
 
 
-def _column_memory(columns: Sequence[Input]) -> dict[str, Memory]:
-    memory: dict[str, Memory] = {}
-    for number, column in enumerate(columns):
-        if isinstance(column, Bags):
-            column.check()
-        for part, tensor in enumerate(tensors_of([column])):
-            memory[f"column {number} {part}"] = tensor.detach().resolve_neg().contiguous()
-    return memory
+def _compiled(traced: Trace, lower: Callable[[Trace], Program], target: Target, threads: int) -> tuple[str, StepInfo]:
+    try:
+        return compile_step(lower(traced), traced.rows, target, threads)
+    except RecursionError:
+        raise NotCompilable("the step has too long a chain of operations") from None
+
+
+def _leaf_memory(traced: Trace) -> dict[str, torch.UntypedStorage]:
+    leaves = {f"leaf {number}": leaf for number, leaf in traced.leaves.items()}
+    leaves["scalars"] = torch.tensor(traced.scalars, dtype=torch.float32)
+    return {slot: leaf.untyped_storage() for slot, leaf in leaves.items()}
+
+
+def _load_step(traced: Trace, signature: str, lower: Callable[[Trace], Program], threads: int) -> Step:
+    def write(target: Target) -> tuple[str, dict[str, Any]]:
+        text, info = _compiled(traced, lower, target, threads)
+        return text, {"step": info}
+
+    return Step(
+        jit.load(f"{torch.__version__} {threads} {traced.signature()} {signature}", write), _leaf_memory(traced)
+    )
 
 
 class NativeTraining:
@@ -90,14 +107,14 @@ class NativeTraining:
             if (one.rows, signature) not in self._steps:
                 updates.check_sparsity(one.sparse)
                 self._signatures.add(one.signature() + signature)
-                self._steps[one.rows, signature] = Step(
+                self._steps[one.rows, signature] = _load_step(
                     one, signature, lambda x: training_step(x, updates, self.clipping), self.threads
                 )
         return [self._steps[one.rows, signature] for one in traces], updates
 
     def ignores_row_order(self, rows: np.ndarray, schedule: Mapping[str, np.ndarray]) -> bool:
         steps, _ = self.prepare(rows, len(rows), 1, {name: x[:1] for name, x in schedule.items()})
-        return steps[0].facts.ignores_row_order
+        return steps[0].info.ignores_row_order
 
     def run(
         self, order: np.ndarray, batch_size: int, schedule: Mapping[str, np.ndarray], seed: Callable[[], int]
@@ -106,8 +123,8 @@ class NativeTraining:
         count = -(-order.shape[1] // batch_size) * len(order)
         steps, updates = self.prepare(order[0], batch_size, count, schedule)
         losses = np.empty(count, np.float32)
-        memory = _column_memory(self.columns) | updates.memory() | {"losses": losses}
-        if any("seeds" in step.facts.slots for step in steps):
+        memory = input_memory(self.columns) | updates.memory() | {"losses": losses}
+        if any("seeds" in step.info.slots for step in steps):
             memory["seeds"] = np.random.default_rng(seed()).integers(2**32, size=count, dtype=np.uint32)
         self.loop.reset()
         try:
@@ -130,21 +147,44 @@ class NativeForward:
 
         self.state = PythonState({"the module": module})
         self.trace = trace(forward, example, torch.arange(batch_size) % len(example[0]), self.state)
+        (result,) = self.trace.results
+        assert result and result.shape
+        self.output = result.dtype, list(result.shape[1:])
         self._loop, self.threads = Loop(), threads
         self._step: Step | None = None
 
     def run(self, columns: Sequence[Input]) -> Tensor | None:
         """None if the data has a fault."""
-        self._step = self._step or Step(self.trace, "forward", _forward_step, self.threads)
-        if "seeds" in self._step.facts.slots:
-            raise NotCompilable("the module draws random numbers in evaluation mode")
-        rows, batch, (result,) = len(columns[0]), self.trace.rows, self.trace.results
-        assert result and result.shape
-        order = np.arange(-(-rows // batch) * batch)[None] % rows  # the last batch is filled up with the first rows
-        output = torch.empty(order.size, *result.shape[1:], dtype=getattr(torch, result.dtype))
+        self._step = self._step or _load_step(self.trace, "forward", _forward_step, self.threads)
+        (dtype, shape), rows = self.output, len(columns[0])
+        order = padded_order(rows, self.trace.rows)
+        output = torch.empty(order.size, *shape, dtype=getattr(torch, dtype))
         self._loop.reset()
-        self._loop.run([self._step], _column_memory(columns) | {"output": output}, order)
-        return output[:rows] if self._loop.done * batch == order.size else None
+        self._loop.run([self._step], input_memory(columns) | {"output": output}, order[None])
+        return output[:rows] if self._loop.done * self.trace.rows == order.size else None
+
+
+def standalone_forward(
+    build: Callable[[], nn.Module], example: Sequence[np.ndarray | Bags], batch_size: int, target: Target
+) -> tuple[str, dict[str, Any]]:
+    """The LLVM text of a module's forward pass on one thread, and all that is needed to run it without the module."""
+    with GLOBAL_RANDOMNESS, torch.random.fork_rng(devices=[]):  # or later draws would depend on what the cache holds
+        module = build()
+    batch = [x[:batch_size] for x in example]
+    tensors = [x.map(torch.tensor) if isinstance(x, Bags) else torch.tensor(x.copy()) for x in batch]
+    forward = NativeForward(module, tensors, batch_size, 1)
+    text, info = _compiled(forward.trace, _forward_step, target, 1)
+    saved = {x.untyped_storage().data_ptr(): (name, x) for name, x in module.state_dict().items() if x.numel()}
+    weights, constants = {}, {}
+    for slot, storage in _leaf_memory(forward.trace).items():
+        if storage.data_ptr() in saved:
+            name, tensor = saved[storage.data_ptr()]
+            if not tensor.is_contiguous() or tensor.nbytes != storage.nbytes():
+                raise NotCompilable(f"the weight {name} is not contiguous, or shares its memory with another")
+            weights[slot] = name, dtype_name(tensor.dtype), list(tensor.shape)
+        else:
+            constants[slot] = torch.empty(0, dtype=torch.uint8).set_(storage).numpy().tobytes().hex()
+    return text, {"step": info, "weights": weights, "constants": constants, "output": forward.output}
 
 
 def _forward_step(traced: Trace) -> Program:
@@ -157,4 +197,6 @@ def _forward_step(traced: Trace) -> Program:
     # Kept, so that the last layer is laid out for its arithmetic and not for the output.
     kept = lowered.program.compute(result.shape, result.at, kept=True)
     lowered.program.put(output, kept, lambda place: [Index.of(CURSOR) + place[0], *place[1:]])
+    if any(buffer.slot == "seeds" for kernel in lowered.program.kernels for buffer in kernel.read):
+        raise NotCompilable("the module draws random numbers in evaluation mode")
     return lowered.program

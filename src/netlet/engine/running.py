@@ -6,22 +6,18 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from netlet.engine import jit
-from netlet.engine.compiler import Facts, compile_step
-from netlet.engine.program import Program
+from netlet.engine.bags import Bags, tensors_of
 from netlet.engine.runtime import DISMISSED, SEAT_WORDS, runtime_module
-from netlet.engine.targets import Target
-from netlet.engine.tracing import Trace
-from netlet.errors import NotCompilable
 
-Memory = np.ndarray | torch.Tensor | torch.UntypedStorage
+Memory = Mapping[str, Any]
+"""For each slot that the code names: a contiguous array, tensor or tensor's storage."""
 _SLICE = 0.04  # seconds
 _TRIAL = 0.002
 _SLICES_BETWEEN_TRIALS = 16
@@ -31,13 +27,44 @@ _C_LIBRARY: Any = (
 )  # PyDLL keeps the GIL, so the new thread waits
 
 
-def _address(memory: Memory) -> int:
+class StepInfo(NamedTuple):
+    """What the caller of a compiled step must know."""
+
+    rows: int  # in its batch
+    slots: list[str]  # the arrays whose addresses follow the workspace's in the table
+    workspace: int  # in bytes
+    cycles: float
+    threads: int  # the most that any kernel can use
+    ignores_row_order: bool
+
+
+def address(memory: Any) -> int:
     return memory.ctypes.data if isinstance(memory, np.ndarray) else memory.data_ptr()
+
+
+def input_memory(inputs: Sequence[Any]) -> dict[str, Any]:
+    """The slots of a step's inputs and targets."""
+    memory = {}
+    for number, one in enumerate(inputs):
+        if isinstance(one, Bags):
+            one = one.uniform()
+            one.check()
+        for part, x in enumerate(tensors_of([one])):
+            contiguous = np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x.detach().resolve_neg().contiguous()
+            memory[f"column {number} {part}"] = contiguous
+    return memory
+
+
+def padded_order(rows: int, batch_size: int) -> np.ndarray:
+    """One pass over the rows in whole batches. The last is filled up with the first row."""
+    order = np.arange(-(-rows // batch_size) * batch_size, dtype=np.int64)
+    order[rows:] = 0
+    return order
 
 
 def _aligned_zeros(size: int) -> np.ndarray:
     memory = np.zeros(size + 128, np.uint8)
-    return memory[-_address(memory) % 128 :][:size]
+    return memory[-address(memory) % 128 :][:size]
 
 
 def _keep_off_this_cpu(thread: int) -> None:
@@ -63,30 +90,44 @@ def shuffled(rows: np.ndarray, passes: int, seed: int) -> np.ndarray:
     """A line of `rows` for each pass, each in its own order. NumPy's shuffle would outlast a small network's steps."""
     order = np.tile(rows.astype(np.int64, copy=False), (passes, 1))
     if order.size:
-        _runtime().shuffle(_address(order), order.size, len(rows), seed)
+        _runtime().shuffle(address(order), order.size, len(rows), seed)
     return order
 
 
 class Step:
-    """One trace's machine code, with a workspace of its own."""
+    """A step's machine code, with the memory that stays the same from run to run, such as its weights."""
 
-    def __init__(self, trace: Trace, signature: str, lower: Callable[[Trace], Program], threads: int) -> None:
-        def write(target: Target) -> tuple[str, dict[str, Any]]:
-            try:
-                text, facts = compile_step(lower(trace), trace.rows, target, threads)
-            except RecursionError:
-                raise NotCompilable("the step has too long a chain of operations") from None
-            return text, asdict(facts)
+    def __init__(self, code: jit.Code, fixed: Memory) -> None:
+        self.code, self._fixed = code, fixed
+        self.info, self.function = StepInfo(*code.metadata["step"]), code.address("step")
+        slots = ["workspace", *self.info.slots]
+        self._table = array("q", [address(fixed[slot]) if slot in fixed else 0 for slot in slots])
+        self._open = [(entry, slot) for entry, slot in enumerate(slots) if slot not in fixed]
 
-        self._code = jit.load(f"{torch.__version__} {threads} {trace.signature()} {signature}", write)
-        self.trace, self.facts, self.function = trace, Facts(**self._code.facts), self._code.address("step")
-        self._own: dict[str, Memory] = {f"leaf {n}": leaf.untyped_storage() for n, leaf in trace.leaves.items()}
-        self._own |= {"scalars": torch.tensor(trace.scalars, dtype=torch.float32), "fault": np.zeros(1, np.int32)}
-        self._workspace = _aligned_zeros(self.facts.workspace)
+    def new_workspace(self) -> tuple[dict[str, int], np.ndarray]:
+        """The addresses of what the step writes for itself, and the memory that must stay alive for them."""
+        memory = _aligned_zeros(self.info.workspace + 4)
+        return {"workspace": address(memory), "fault": address(memory) + self.info.workspace}, memory
 
-    def table(self, memory: Mapping[str, Memory]) -> np.ndarray:
-        addresses = [_address(self._own[slot] if slot in self._own else memory[slot]) for slot in self.facts.slots]
-        return np.array([_address(self._workspace), *addresses], np.int64)
+    def table(self, addresses: Mapping[str, int]) -> array:
+        table = self._table[:]
+        for entry, slot in self._open:
+            table[entry] = addresses[slot]
+        return table
+
+    def run_once(self, addresses: dict[str, int], batches: int) -> bool:
+        """Take one pass on this thread alone, as other threads may do meanwhile. False if the data has a fault."""
+        try:
+            workspace = self.code.spare_workspaces.pop()
+        except IndexError:
+            workspace = self.new_workspace()
+        table = self.table(addresses | workspace[0])
+        pair = self.function, table.buffer_info()[0]
+        words = array("q", (0, *pair, *pair))  # the progress, then the steps
+        start = words.buffer_info()[0]
+        fault = _runtime().run(start, batches, start + 8, batches, self.info.rows, 0, 0)
+        self.code.spare_workspaces.append(workspace)
+        return not fault
 
 
 class Loop:
@@ -97,6 +138,7 @@ class Loop:
         self._plan = self._teams()
         self._seconds: dict[int, float] = {}  # that a step last took, by the size of the team
         self._progress = np.zeros(1, np.int64)
+        self._workspaces: dict[Step, tuple[dict[str, int], np.ndarray]] = {}
 
     @property
     def done(self) -> int:
@@ -106,16 +148,18 @@ class Loop:
     def reset(self) -> None:
         self._progress[0] = 0
 
-    def run(self, steps: Sequence[Step], memory: Mapping[str, Memory], order: np.ndarray) -> None:
+    def run(self, steps: Sequence[Step], memory: Memory, order: np.ndarray) -> None:
         """`steps` has the step for a full batch, then that for a short last one. It stops early at a fault."""
-        tables = [step.table({**memory, "order": order}) for step in (steps[0], steps[-1])]
-        pairs = np.array([[steps[end].function, _address(tables[end])] for end in (0, -1)], np.int64)
-        batch, facts = steps[0].trace.rows, steps[0].facts
-        per_pass = -(-order.shape[1] // batch)
-        layout = _address(pairs), per_pass, batch, order.strides[0] // 8 if len(order) > 1 else 0
-        guess, self._most = facts.cycles / _CYCLES_A_SECOND, facts.threads
+        addresses = {slot: address(x) for slot, x in memory.items()} | {"order": address(order)}
+        self._workspaces = {step: self._workspaces.get(step) or step.new_workspace() for step in steps}
+        tables = [step.table(addresses | self._workspaces[step][0]) for step in steps]
+        pairs = np.array([[steps[end].function, tables[end].buffer_info()[0]] for end in (0, -1)], np.int64)
+        info = steps[0].info
+        per_pass = -(-order.shape[1] // info.rows)
+        layout = address(pairs), per_pass, info.rows, order.strides[0] // 8 if len(order) > 1 else 0
+        guess, self._most = info.cycles / _CYCLES_A_SECOND, info.threads
         while (left := per_pass * len(order) - self.done) > 0:
-            size, seconds = next(self._plan) if facts.threads > 1 and left * guess > _TRIAL / 4 else (1, _SLICE)
+            size, seconds = next(self._plan) if info.threads > 1 and left * guess > _TRIAL / 4 else (1, _SLICE)
             count = min(max(int(seconds / self._seconds.get(size, guess)), 1), left)
             began = time.perf_counter()
             if self._slice(self.done + count, layout, size):
@@ -137,8 +181,8 @@ class Loop:
         try:
             for part in range(1, size):
                 # Not a Thread, whose start waits until it has had a CPU. The team's memory lives as long as it does.
-                helper = _thread.start_new_thread(lambda seats, at: runtime.serve(_address(seats), at), (team, part))
+                helper = _thread.start_new_thread(lambda seats, at: runtime.serve(address(seats), at), (team, part))
                 _keep_off_this_cpu(helper)
-            return bool(runtime.run(_address(self._progress), stop, *layout, _address(team)))
+            return bool(runtime.run(address(self._progress), stop, *layout, address(team)))
         finally:
             team[SEAT_WORDS::SEAT_WORDS] = DISMISSED
