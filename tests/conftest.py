@@ -14,6 +14,14 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def verified_programs():
+    """Have the engine check its program after every pass."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NETLET_VERIFY", "1")
+        yield
+
+
 @pytest.fixture
 def netlet(tmp_path, monkeypatch, capsys):
     """Run a command in an empty folder, check its exit status, and return what it printed."""

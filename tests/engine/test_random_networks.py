@@ -9,8 +9,8 @@ import torch
 from parity import Net, check, sgd
 from torch import nn, optim
 
-from netlet.engine import jit
-from netlet.engine.runtime import runtime_module
+from netlet.engine.runtime import jit
+from netlet.engine.runtime.support import runtime_module
 from netlet.engine.targets import Target
 
 SEEDS = int(os.environ.get("NETLET_TEST_SEEDS", 8))

@@ -14,7 +14,7 @@ from parity import Net, assert_same_state
 from torch import nn
 
 import netlet
-from netlet.engine import jit
+from netlet.engine.runtime import jit
 from netlet.training.trainer import Trainer
 
 

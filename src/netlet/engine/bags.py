@@ -75,5 +75,5 @@ Input = Union["Tensor", Bags]
 """One input or target of a module, with a row for each example."""
 
 
-def tensors_of(columns: Iterable[Input | np.ndarray]) -> list[Any]:
-    return [part for column in columns for part in (column.parts() if isinstance(column, Bags) else [column])]
+def tensors_of(inputs: Iterable[Input | np.ndarray]) -> list[Any]:
+    return [part for x in inputs for part in (x.parts() if isinstance(x, Bags) else [x])]

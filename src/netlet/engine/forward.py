@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netlet.engine import jit
 from netlet.engine.bags import Bags, as_array, tensors_of
-from netlet.engine.running import Step, address, input_memory, padded_order
+from netlet.engine.runtime import jit
+from netlet.engine.runtime.running import Step, address, input_memory, padded_order
 from netlet.engine.targets import Target
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from netlet.engine import jit
-from netlet.engine.assembly import Function, Value, constant
+from netlet.engine.codegen.assembly import Function, Value, constant
+from netlet.engine.runtime import jit
 
 
 def _operator(name: str) -> Callable[["IntExpr", "IntExpr | int"], "IntExpr"]:
@@ -55,8 +55,16 @@ class IntExpr:
     def leading_zeros(self) -> "IntExpr":
         return self._intrinsic("ctlz", Value("false", "bool"))
 
-    def read(self, index: "IntExpr", dtype: str = "int32") -> "IntExpr":
-        return self.result(self.function.load(self.function.offset(self.value, dtype, index.value), dtype, pinned=True))
+    def high_product(self, other: "IntExpr") -> "IntExpr":
+        """The upper 64 bits of the product, with both taken as unsigned."""
+        product = self.function.operate(
+            "multiply", *(self.function.convert("zext", x.value, "int128") for x in (self, other))
+        )
+        return self.result(self.function.operate("shift_right", product, constant(64, "int128")))
+
+    def read(self, index: "IntExpr | int", dtype: str = "int32") -> "IntExpr":
+        address = self.function.offset(self.value, dtype, _value(index))
+        return self.result(self.function.load(address, dtype, pinned=True))
 
     def write(self, index: "IntExpr", number: "IntExpr | int", dtype: str = "int32") -> None:
         address = self.function.offset(self.value, dtype, index.value)

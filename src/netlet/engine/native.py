@@ -1,31 +1,32 @@
 """What the engine offers the rest of netlet: a module's training loop, or its forward pass, as native code."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netlet.engine import jit
 from netlet.engine.bags import Bags, Input, tensors_of
 from netlet.engine.compiler import compile_step
-from netlet.engine.indexing import CURSOR, UNBOUNDED, Index
-from netlet.engine.lowering import LoweredTrace
-from netlet.engine.optimizers import Updates, trained_parameters
-from netlet.engine.program import Program, outside
-from netlet.engine.python_state import PythonState
-from netlet.engine.recording import dtype_name, gradients
-from netlet.engine.running import Loop, Step, StepInfo, input_memory, padded_order
+from netlet.engine.ir.indexing import CURSOR, UNBOUNDED, Index
+from netlet.engine.ir.program import Program, external
+from netlet.engine.lower.lowering import LoweredTrace
+from netlet.engine.lower.optimizers import Updates, trained_parameters
+from netlet.engine.lower.updating import Clipping, training_step
+from netlet.engine.runtime import jit
+from netlet.engine.runtime.running import Loop, Step, StepInfo, input_memory, padded_order
 from netlet.engine.targets import Target
-from netlet.engine.tracing import GLOBAL_RANDOMNESS, Trace, trace
-from netlet.engine.updating import Clipping, training_step
+from netlet.engine.trace.python_state import PythonState
+from netlet.engine.trace.recording import dtype_name, gradients
+from netlet.engine.trace.tracing import GLOBAL_RANDOMNESS, Trace, trace
 from netlet.errors import NotCompilable
 
 
 def _compiled(traced: Trace, lower: Callable[[Trace], Program], target: Target, threads: int) -> tuple[str, StepInfo]:
     try:
-        return compile_step(lower(traced), traced.rows, target, threads)
+        return compile_step(lower(traced), replace(target, threads=threads))
     except RecursionError:
         raise NotCompilable("the step has too long a chain of operations") from None
 
@@ -60,7 +61,7 @@ class NativeTraining:
         threads: int,
     ) -> None:
         self.module, self.loss, self.optimizer, self.clipping = module, loss, optimizer, clipping
-        self.columns, self.inputs = [*inputs, *targets], len(inputs)
+        self.data, self.input_count = [*inputs, *targets], len(inputs)
         self.loop, self.threads = Loop(), threads
         self._state: PythonState | None = None
         self._parameters: list[Tensor] = []
@@ -76,17 +77,17 @@ class NativeTraining:
         """The trace of one step on a batch of this many rows."""
         parameters = trained_parameters(self.optimizer)
         if not self._state or self._state.changed() or list(map(id, parameters)) != list(map(id, self._parameters)):
-            if any(part.grad_fn or id(part) in map(id, parameters) for part in tensors_of(self.columns)):
+            if any(part.grad_fn or id(part) in map(id, parameters) for part in tensors_of(self.data)):
                 raise NotCompilable("the data is itself trained, or computed from weights; detach it if it is not")
             self._state = PythonState({"the module": self.module, "the loss": self.loss, "a weight": tuple(parameters)})
             self._parameters, self._traces, self._steps = parameters, {}, {}
         if len(rows) not in self._traces:
-            self._traces[len(rows)] = trace(self._step, self.columns, torch.tensor(rows), self._state, parameters)
+            self._traces[len(rows)] = trace(self._step, self.data, torch.tensor(rows), self._state, parameters)
         return self._traces[len(rows)]
 
     def _step(self, *batch: Input) -> list[Tensor | None]:
         with torch.enable_grad():
-            value = self.loss(self.module(*batch[: self.inputs]), *batch[self.inputs :])
+            value = self.loss(self.module(*batch[: self.input_count]), *batch[self.input_count :])
         if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
             raise NotCompilable("the loss is not one number that depends on the parameters")
         return [value, *gradients(value, self._parameters)]
@@ -123,7 +124,7 @@ class NativeTraining:
         count = -(-order.shape[1] // batch_size) * len(order)
         steps, updates = self.prepare(order[0], batch_size, count, schedule)
         losses = np.empty(count, np.float32)
-        memory = input_memory(self.columns) | updates.memory() | {"losses": losses}
+        memory = input_memory(self.data) | updates.memory() | {"losses": losses}
         if any("seeds" in step.info.slots for step in steps):
             memory["seeds"] = np.random.default_rng(seed()).integers(2**32, size=count, dtype=np.uint32)
         self.loop.reset()
@@ -153,14 +154,14 @@ class NativeForward:
         self._loop, self.threads = Loop(), threads
         self._step: Step | None = None
 
-    def run(self, columns: Sequence[Input]) -> Tensor | None:
+    def run(self, inputs: Sequence[Input]) -> Tensor | None:
         """None if the data has a fault."""
         self._step = self._step or _load_step(self.trace, "forward", _forward_step, self.threads)
-        (dtype, shape), rows = self.output, len(columns[0])
+        (dtype, shape), rows = self.output, len(inputs[0])
         order = padded_order(rows, self.trace.rows)
         output = torch.empty(order.size, *shape, dtype=getattr(torch, dtype))
         self._loop.reset()
-        self._loop.run([self._step], input_memory(columns) | {"output": output}, order[None])
+        self._loop.run([self._step], input_memory(inputs) | {"output": output}, order[None])
         return output[:rows] if self._loop.done * self.trace.rows == order.size else None
 
 
@@ -193,9 +194,9 @@ def _forward_step(traced: Trace) -> Program:
     assert result
     if lowered.changes_buffers:
         raise NotCompilable("the module changes its buffers in evaluation mode")
-    output = outside("output", [UNBOUNDED, *result.shape[1:]], result.dtype)
-    # Kept, so that the last layer is laid out for its arithmetic and not for the output.
-    kept = lowered.program.compute(result.shape, result.at, kept=True)
+    output = external("output", [UNBOUNDED, *result.shape[1:]], result.dtype)
+    # Materialized, so that the last layer is laid out for its arithmetic and not for the output.
+    kept = lowered.program.compute(result.shape, result.at, materialize=True)
     lowered.program.put(output, kept, lambda place: [Index.of(CURSOR) + place[0], *place[1:]])
     if any(buffer.slot == "seeds" for kernel in lowered.program.kernels for buffer in kernel.read):
         raise NotCompilable("the module draws random numbers in evaluation mode")

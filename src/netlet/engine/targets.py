@@ -16,6 +16,7 @@ class Target:
     features: str
     lanes: int  # of float32, in one vector
     registers: int
+    threads: int = 1  # the most that may share a kernel
 
     @property
     def is_x86(self) -> bool:

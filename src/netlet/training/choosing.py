@@ -8,14 +8,15 @@ import sys
 import warnings
 from traceback import walk_stack
 
-from netlet.engine.tracing import Trace
+from netlet.engine.trace.tracing import Trace
 from netlet.errors import NetletError, NotCompilable
 
 ENGINES = ("auto", "native", "torch")
 TOO_SHORT = "the job is too short to repay compiling it"
 TOO_LARGE = "the network is large enough for PyTorch's own kernels to be as fast"
+# Both are round limits, not measured crossing points.
 _LARGEST_STEP = 8e9  # in multiply-adds; a longer step would also keep Ctrl-C waiting
-_MOST_OPERATIONS = 3_000
+_MOST_OPERATIONS = 3_000  # 15 s of compiling, by the estimate below
 
 
 def check_engine(engine: str) -> None:
@@ -28,7 +29,8 @@ def reason_to_stay(trace: Trace, steps: float | None, compilations: int = 1, bat
     operations, multiplications = len(trace.operations), trace.multiplications()
     if multiplications + 30 * trace.elements() > _LARGEST_STEP or operations > _MOST_OPERATIONS:
         return TOO_LARGE
-    # In seconds, on a recent desktop core. Only their ratio matters, and that varies little between machines.
+    # Estimates in seconds for a recent desktop core, not fitted to measurements. Only the ratio of the two sums
+    # matters; `short_jobs` in benchmarks/engine_manners.py shows whether it picks the faster engine.
     saved = (60e-6 + operations * 7e-6) / batched + trace.elements() * 2e-10 + multiplications * 2e-12
     saved += trace.count("_embedding_bag") * 300e-6 / batched + trace.elements("max_pool") * 2.5e-9
     compiling = operations * 0.005 + trace.count("mm", "addmm", "bmm") * 0.02 + trace.count("convolution") * 0.1

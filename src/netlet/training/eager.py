@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from netlet.engine.bags import Input
-from netlet.engine.tracing import GLOBAL_RANDOMNESS
-from netlet.engine.updating import Clipping
+from netlet.engine.lower.updating import Clipping
+from netlet.engine.trace.tracing import GLOBAL_RANDOMNESS
 
 Schedule = Mapping[str, np.ndarray]
 """An optimizer setting such as "lr", and its values, shaped (steps, parameter groups)."""

@@ -12,12 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from netlet.errors import NetletError
+from netlet.training.datasets import TrainingData, training_data
 from netlet.training.prediction import Predictor, evaluating
 from netlet.training.schedulers import Scheduling
-from netlet.training.sources import TrainingData, source_of
 from netlet.training.trainer import Trainer
 
-_ROWS_AT_ONCE = 1 << 21  # of the order, when no one waits for the end of an epoch
+# When no one waits for the end of an epoch, these bound the order's and the schedule's memory. Not measured.
+_ROWS_AT_ONCE = 1 << 21
 _STEPS_AT_ONCE = 1 << 13
 _ROWS_COMPARED = 100  # unlike the predictor's batch, so that outputs which depend on other rows differ
 
@@ -68,39 +69,42 @@ def fit(
         _check_count("patience", patience, 1)
         if validation is None:
             raise NetletError("patience needs validation data")
-    source, scheduling = source_of(X, y, int(batch_size), shuffle), Scheduling(scheduler, scheduler_interval, optimizer)
-    steps_an_epoch = math.ceil(source.rows_a_pass / source.batch_size)
+    data, scheduling = (
+        training_data(X, y, int(batch_size), shuffle),
+        Scheduling(scheduler, scheduler_interval, optimizer),
+    )
+    steps_an_epoch = math.ceil(data.rows_a_pass / data.batch_size)
     trainer = Trainer(
         module,
-        source.inputs,
-        source.targets,
+        data.inputs,
+        data.targets,
         loss=loss,
         optimizer=optimizer,
-        batch_size=source.batch_size,
+        batch_size=data.batch_size,
         engine=engine,
         device=device,
         clip_norm=clip_norm,
         clip_value=clip_value,
         planned_steps=epochs * steps_an_epoch,
     )
-    if source.loader is not None:
+    if data.loader is not None:
         trainer.refuse("Python makes each batch; give tensors or a TensorDataset")
     elif not steps_an_epoch:
         raise NetletError("the data has too few rows for one batch")
-    judge = None if validation is None else _Validation(module, loss, validation, trainer, epochs)
-    watched = judge or callback or scheduling.follows_loss or source.loader is not None
-    at_once = 1 if watched else _epochs_at_once(source, steps_an_epoch)
+    validator = None if validation is None else _Validation(module, loss, validation, trainer, epochs)
+    watched = validator or callback or scheduling.follows_loss or data.loader is not None
+    at_once = 1 if watched else _epochs_at_once(data, steps_an_epoch)
     history, best = History(engine=trainer.engine, reason=trainer.reason), None
     while history.epochs < epochs:
         count = min(at_once, epochs - history.epochs)
-        losses = _train(trainer, source, scheduling, count, steps_an_epoch)
+        losses = _train(trainer, data, scheduling, count, steps_an_epoch)
         history.losses += losses.tolist()
         history.epochs += count
         history.engine, history.reason = trainer.engine, trainer.reason
-        if judge and judge.improves(history) and patience:
+        if validator and validator.improves(history) and patience:
             best = copy.deepcopy(module.state_dict())
         if scheduling.follows_loss:
-            scheduling.observe(history.validation_losses[-1] if judge else float(losses.mean()))
+            scheduling.observe(history.validation_losses[-1] if validator else float(losses.mean()))
         stop = callback(history) if callback else False
         if stop is True or stop is np.True_ or (patience and history.epochs - (history.best_epoch or 0) >= patience):
             break
@@ -115,30 +119,26 @@ def _check_count(name: str, value: Any, least: int) -> None:
         raise NetletError(f"{name} must be a whole number, at least {least}; got {value!r}")
 
 
-def _epochs_at_once(source: TrainingData, steps_an_epoch: int) -> int:
-    return max(min(_ROWS_AT_ONCE // source.rows_a_pass, _STEPS_AT_ONCE // steps_an_epoch), 1)
+def _epochs_at_once(data: TrainingData, steps_an_epoch: int) -> int:
+    return max(min(_ROWS_AT_ONCE // data.rows_a_pass, _STEPS_AT_ONCE // steps_an_epoch), 1)
 
 
 def _train(
-    trainer: Trainer, source: TrainingData, scheduling: Scheduling, epochs: int, steps_an_epoch: int
+    trainer: Trainer, data: TrainingData, scheduling: Scheduling, epochs: int, steps_an_epoch: int
 ) -> np.ndarray:
-    if source.loader is not None:
-        losses = []
-        for batch in source.batches(trainer.device):
-            losses.append(trainer.eager.step(*batch))
-            scheduling.advance("step")
-        if not losses:
+    if data.loader is not None:
+        losses = trainer.eager.run(scheduling.stepping(data.batches(trainer.device)), {})
+        if not len(losses):
             raise NetletError("the data gave no batch")
-        scheduling.advance("epoch")
-        return torch.stack(losses).float().numpy(force=True)
+        return losses
     schedule = scheduling.ahead(epochs, steps_an_epoch)
-    if source.sampler is not None:
-        order = np.stack([source.rows[np.fromiter(source.sampler, np.int64)] for _ in range(epochs)])
-    elif source.shuffle:
-        order = trainer.shuffled(source.rows, epochs, schedule)
+    if data.sampler is not None:
+        order = np.stack([data.rows[np.fromiter(data.sampler, np.int64)] for _ in range(epochs)])
+    elif data.shuffle:
+        order = trainer.shuffled(data.rows, epochs, schedule)
     else:
-        order = np.broadcast_to(source.rows, (epochs, len(source.rows)))
-    return trainer.run(order[:, : source.rows_a_pass], schedule)
+        order = np.broadcast_to(data.rows, (epochs, len(data.rows)))
+    return trainer.run(order[:, : data.rows_a_pass], schedule)
 
 
 class _Validation:
@@ -146,11 +146,11 @@ class _Validation:
         pair = given if isinstance(given, tuple | list) else (given, None)
         if len(pair) != 2:
             raise NetletError("validation must be (X, y), a Dataset or a DataLoader")
-        self.source = source_of(*pair, batch_size=1024, shuffle=False)  # type: ignore[misc]
+        self.data = training_data(*pair, batch_size=1024, shuffle=False)  # type: ignore[misc]
         self.module, self.loss, self.trainer = module, loss, trainer
-        rows = torch.from_numpy(self.source.rows)
+        rows = torch.from_numpy(self.data.rows)
         self.inputs, self.targets = (
-            [x[rows].to(trainer.device) for x in group] for group in (self.source.inputs, self.source.targets)
+            [x[rows].to(trainer.device) for x in group] for group in (self.data.inputs, self.data.targets)
         )
         self.predictor = Predictor(module, planned_calls=epochs)
         self.rowwise: bool | None = None  # whether each row's output depends on it alone, as the predictor assumes
@@ -161,13 +161,13 @@ class _Validation:
         return found.shape == expected.shape and torch.allclose(found, expected, 0, margin)
 
     def _loss(self) -> float:
-        if self.source.loader is None and self.trainer.engine == "native" and self.rowwise is not False:
+        if self.data.loader is None and self.trainer.engine == "native" and self.rowwise is not False:
             outputs = self.predictor.natively(self.inputs)
             if outputs is not None and self.rowwise is None:
                 self.rowwise = self._agrees(outputs)
             if outputs is not None and self.rowwise:
                 return float(self.loss(outputs, *self.targets))
-        batches = self.source.batches(self.trainer.device) if self.source.loader else [(self.inputs, self.targets)]
+        batches = self.data.batches(self.trainer.device) if self.data.loader else [(self.inputs, self.targets)]
         scores = [(float(self.loss(self.module(*x), *y)), len(x[0])) for x, y in batches]
         return sum(score * rows for score, rows in scores) / sum(rows for _, rows in scores)
 

@@ -13,9 +13,10 @@ from netlet.engine.bags import Bags, Input
 from netlet.engine.native import NativeForward
 from netlet.errors import NetletError, NotCompilable
 from netlet.training.choosing import check_engine, reason_to_stay
+from netlet.training.datasets import as_inputs
 from netlet.training.devices import choose_device
-from netlet.training.sources import columns_of
 
+# These are estimates, not measured.
 _NATIVE_BATCH = 64
 _EAGER_BATCH_NUMBERS = 1 << 17  # inputs in a batch: enough to hide PyTorch's overhead, few enough to stay in cache
 _FEWEST_ROWS = 4_000  # fewer are not even worth a trace
@@ -49,42 +50,42 @@ class Predictor:
         self._layout: list[Any] = []
 
     def __call__(self, inputs: Any) -> Tensor:
-        columns = columns_of(inputs)
-        if len({len(column) for column in columns}) != 1:
-            raise NetletError(f"the inputs must all have the same number of rows; got {[len(x) for x in columns]}")
+        tensors = as_inputs(inputs)
+        if len({len(x) for x in tensors}) != 1:
+            raise NetletError(f"the inputs must all have the same number of rows; got {[len(x) for x in tensors]}")
         with evaluating(self.module):
-            outputs = self.natively(columns)
-            return self._eagerly(columns) if outputs is None else outputs
+            outputs = self.natively(tensors)
+            return self._eagerly(tensors) if outputs is None else outputs
 
-    def natively(self, columns: Sequence[Input]) -> Tensor | None:
+    def natively(self, tensors: Sequence[Input]) -> Tensor | None:
         """The outputs of the module in its present mode, or None if PyTorch should compute them."""
-        rows = len(columns[0]) * self.planned_calls
+        rows = len(tensors[0]) * self.planned_calls
         if self.engine == "torch" or rows < (_FEWEST_ROWS if self.engine == "auto" else 1):
             return None
-        layout = [[p.dtype for p in x.parts()] if isinstance(x, Bags) else (x.dtype, x.shape[1:]) for x in columns]
+        layout = [[p.dtype for p in x.parts()] if isinstance(x, Bags) else (x.dtype, x.shape[1:]) for x in tensors]
         try:
             if choose_device(None, self.module).type != "cpu":
                 raise NotCompilable("the engine runs on the CPU, and the module is elsewhere")
             if not self._native or layout != self._layout or self._native.state.changed():
-                self._native, self._layout = NativeForward(self.module, columns, _NATIVE_BATCH, self.threads), layout
+                self._native, self._layout = NativeForward(self.module, tensors, _NATIVE_BATCH, self.threads), layout
             if self.engine == "auto" and reason_to_stay(self._native.trace, rows / _NATIVE_BATCH, batched=8):
                 return None
-            return self._native.run(columns)
+            return self._native.run(tensors)
         except NotCompilable:
             if self.engine == "native":
                 raise
             self.engine = "torch"
             return None
 
-    def _eagerly(self, columns: Sequence[Input]) -> Tensor:
-        rows, device = len(columns[0]), choose_device(None, self.module)
-        numbers = sum((x.indices if isinstance(x, Bags) else x).numel() for x in columns)
+    def _eagerly(self, tensors: Sequence[Input]) -> Tensor:
+        rows, device = len(tensors[0]), choose_device(None, self.module)
+        numbers = sum((x.indices if isinstance(x, Bags) else x).numel() for x in tensors)
         size = min(max(_EAGER_BATCH_NUMBERS * rows // max(numbers, 1), 16), 1024)
         if rows <= size:
-            return self.module(*(x.to(device) for x in columns))
+            return self.module(*(x.to(device) for x in tensors))
         cuts = pairwise([*range(0, rows - 1, size), rows])  # never one row alone, which `squeeze()` would flatten
-        outputs = [self.module(*(x[start:stop].to(device) for x in columns)) for start, stop in cuts]
-        return tree_map(lambda *parts: None if parts[0] is None else torch.cat(parts), *outputs)
+        outputs = [self.module(*(x[start:stop].to(device) for x in tensors)) for start, stop in cuts]
+        return tree_map(lambda *tensors: None if tensors[0] is None else torch.cat(tensors), *outputs)
 
 
 def predict(module: nn.Module, inputs: Any, *, engine: str = "auto", threads: int | None = None) -> Tensor:

@@ -1,13 +1,15 @@
 """Turns PyTorch's learning-rate schedulers into settings for each step."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch.optim import lr_scheduler
 
+from netlet.engine.lower.optimizers import mark_stepped
 from netlet.errors import NetletError
-from netlet.training.eager import Schedule
+from netlet.training.eager import Batch, Schedule
 
 _SETTINGS = ("lr", "momentum", "betas", "weight_decay")
 
@@ -40,8 +42,15 @@ class Scheduling:
 
     def advance(self, interval: str) -> None:
         if interval == self.interval:
-            self.optimizer._opt_called = True  # type: ignore[attr-defined]  # or it warns of a step that came too early
+            mark_stepped(self.optimizer)
             self.scheduler.step()
+
+    def stepping(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """One epoch's batches, with the scheduler advanced once each has been trained on."""
+        for batch in batches:
+            yield batch
+            self.advance("step")
+        self.advance("epoch")
 
     def observe(self, loss: float) -> None:
         if self.follows_loss:

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from netlet.engine.bags import Input
+from netlet.engine.lower.updating import Clipping
 from netlet.engine.native import NativeTraining
-from netlet.engine.running import shuffled
-from netlet.engine.updating import Clipping
+from netlet.engine.shuffling import shuffled
 from netlet.errors import NetletError, NotCompilable
 from netlet.training.choosing import check_engine, fall_back, reason_to_stay
 from netlet.training.devices import choose_device, move_training
 from netlet.training.eager import Batch, EagerTraining, Schedule, seeded
 
 Result = TypeVar("Result")
-_MOST_COMPILATIONS = 8
+_MOST_COMPILATIONS = 8  # a round limit, not measured
 
 
 class Trainer:
@@ -113,7 +113,7 @@ class Trainer:
     def _checked(self, order: np.ndarray) -> np.ndarray:
         order = np.atleast_2d(np.asarray(order))
         distinct = order[:1] if order.strides[0] == 0 else order
-        rows = min(len(column) for column in [*self.inputs, *self.targets])
+        rows = min(len(x) for x in [*self.inputs, *self.targets])
         if order.size and not 0 <= distinct.min() <= distinct.max() < rows:
             raise IndexError(f"the order names rows outside the {rows} that there are")
         return np.broadcast_to(np.ascontiguousarray(distinct, np.int64), order.shape)

@@ -1,18 +1,3 @@
-"""How each primitive operation becomes kernels. Importing a file enters its rules in `RULES`."""
+"""How each primitive operation becomes kernels. Importing a file enters its rules in `registry.RULES`."""
 
-from netlet.engine.rules import elementwise, embeddings, lookups, products, randomness, reductions, shapes, windows
-from netlet.engine.rules.registry import RULES, Call, Ragged
-
-__all__ = [
-    "RULES",
-    "Call",
-    "Ragged",
-    "elementwise",
-    "embeddings",
-    "lookups",
-    "products",
-    "randomness",
-    "reductions",
-    "shapes",
-    "windows",
-]
+from . import elementwise, embeddings, lookups, pooling, products, randomness, reductions, shapes  # noqa: F401

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from netlet.engine.expressions import FLOATS, Constant, Expression, Operand, apply, is_nan, maximum, minimum, where
-from netlet.engine.indexing import Place
-from netlet.engine.program import Array, filled
+from netlet.engine.ir.expressions import FLOATS, Constant, Expression, Operand, apply, is_nan, maximum, minimum, where
+from netlet.engine.ir.indexing import Place
+from netlet.engine.ir.program import Array, filled
 from netlet.engine.rules.registry import RULES, Call, rule
 from netlet.errors import NotCompilable
 
@@ -176,8 +176,8 @@ RULES.update({name: functools.partial(_compare, formula) for name, formula in _C
 @rule("add")
 def _add(call: Call, x: Any, y: Any, alpha: float = 1) -> Array:
     total = _same_type(_SAME_TYPE["add"], call, x, y, alpha)
-    if getattr(x, "touches", ()) and getattr(y, "touches", ()) and alpha == 1:  # one table, looked up twice
-        return replace(total, touches=x.touches + y.touches)
+    if getattr(x, "row_visits", ()) and getattr(y, "row_visits", ()) and alpha == 1:  # one table, looked up twice
+        return replace(total, row_visits=x.row_visits + y.row_visits)
     return total
 
 

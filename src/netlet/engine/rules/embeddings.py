@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from netlet.engine.expressions import Constant, Expression, Position, maximum, minimum, where
-from netlet.engine.indexing import Axis, Index, Lookup, Place
-from netlet.engine.program import FAULT, Array, Kernel, Program, Span, Store, Touch, filled, loops
+from netlet.engine.ir.expressions import Constant, Expression, Position, maximum, minimum, where
+from netlet.engine.ir.indexing import Axis, Index, Lookup, Place
+from netlet.engine.ir.program import FAULT, Array, Kernel, Program, RowVisit, Span, Store, filled, loops
 from netlet.engine.rules.lookups import checked
 from netlet.engine.rules.registry import Call, Ragged, rule
 from netlet.errors import NotCompilable
@@ -14,12 +14,12 @@ from netlet.errors import NotCompilable
 _MEAN, _MAX = 1, 2
 
 
-def _table_gradient(call: Call, touch: Touch, scale_by_frequency: bool) -> Array:
+def _table_gradient(call: Call, visit: RowVisit, scale_by_frequency: bool) -> Array:
     if scale_by_frequency:
         raise NotCompilable("scale_grad_by_freq is not covered")
     table = call.program.copy(filled(call.shape, 0))
-    touch(lambda place, value, counts: [Store(table.at(place), table.at(place) + where(counts, value, 0))])
-    return replace(Array.of(table), touches=(touch,))
+    visit(lambda place, value, counts: [Store(table.at(place), table.at(place) + where(counts, value, 0))])
+    return replace(Array.of(table), row_visits=(visit,))
 
 
 def _counts(word: Expression, padding: int) -> Expression:
@@ -33,21 +33,21 @@ def _row(word: Expression, rows: int) -> Index:
 @rule("embedding")
 def _embedding(call: Call, table: Array, words: Array, *_: Any) -> Array:
     row = checked(call, words, table.shape[0])
-    return call.compute(lambda at: table.at([row(words.at(at[:-1])), at[-1]]), kept=True)
+    return call.compute(lambda at: table.at([row(words.at(at[:-1])), at[-1]]), materialize=True)
 
 
 @rule("embedding_dense_backward")
 def _embedding_backward(call: Call, gradient: Array, words: Array, rows: int, padding: int, scaled: bool) -> Array:
     words, gradient = (call.program.compute(array.shape, array.at) for array in (words, gradient))
 
-    def touch(body: Callable[..., Sequence[Store]]) -> None:
+    def visit(body: Callable[..., Sequence[Store]]) -> None:
         def stores(at: Place) -> Sequence[Store]:
             word = words.at(at[:-1])
             return body([_row(word, rows), at[-1]], gradient.at(at), _counts(word, padding))
 
         call.program.write(gradient.shape, stores, ordered=True)
 
-    return _table_gradient(call, touch, scaled)
+    return _table_gradient(call, visit, scaled)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _bags(call: Call, count: int, words: Any, offsets: Any, weights: Any, paddin
         following = offsets.at([Index.of(Lookup(minimum(Position(at[0] + 1, "int64"), last), last + 1))])
         return where(Position(at[0]) < last, following, words.shape[0])
 
-    starts, stops = (call.program.compute([count], bound, kept=True) for bound in (offsets.at, stop))
+    starts, stops = (call.program.compute([count], bound, materialize=True) for bound in (offsets.at, stop))
     call.program.require(
         [count],
         lambda at: (starts.at(at) <= stops.at(at)) & (stops.at(at) <= words.shape[0]) & starts.at([Index()]).equals(0),
@@ -159,10 +159,12 @@ def _embedding_bag_backward(
     bags = _bags(call, gradient.shape[0], words, offsets, weights, padding)
     sizes = bags.sizes()
     shares = call.program.compute(
-        gradient.shape, lambda at: gradient.at(at) / (maximum(sizes.at(at[:1]), 1) if mode == _MEAN else 1), kept=True
+        gradient.shape,
+        lambda at: gradient.at(at) / (maximum(sizes.at(at[:1]), 1) if mode == _MEAN else 1),
+        materialize=True,
     )
 
-    def touch(body: Callable[..., Sequence[Store]]) -> None:
+    def visit(body: Callable[..., Sequence[Store]]) -> None:
         (bag_axes, (bag,)), (column_axes, (column,)) = loops(gradient.shape[:1]), loops(gradient.shape[1:])
         span, turn = bags.span(bag)
         counts = bags.counts(turn)
@@ -175,4 +177,4 @@ def _embedding_bag_backward(
             Kernel((*bag_axes, span.axis, *column_axes), tuple(stores), span=span, ordered=True)
         )
 
-    return _table_gradient(call, touch, scaled)
+    return _table_gradient(call, visit, scaled)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from netlet.engine.expressions import Constant, Expression, Position, where
-from netlet.engine.indexing import Index, Lookup, Place
-from netlet.engine.program import Array, Shape
+from netlet.engine.ir.expressions import Constant, Expression, Position, where
+from netlet.engine.ir.indexing import Index, Lookup, Place
+from netlet.engine.ir.program import Array, Shape
 from netlet.engine.rules.registry import Call, replaced, rule
 from netlet.errors import NotCompilable
 
-_FEW = 32  # among so few, comparing with every place beats going to one
+_FEW = 32  # among so few, comparing with every place beats going to one: an estimate, not measured
 
 
 def checked(call: Call, indices: Array, size: int, *, wrap: bool = False) -> Callable[[Expression], Index]:
@@ -105,7 +105,7 @@ def _scatter_add(call: Call, x: Array, dimension: int, indices: Array, source: A
 @rule("index_select")
 def _index_select(call: Call, x: Array, dimension: int, indices: Array) -> Array:
     locate = _slices(call, x, dimension, indices)
-    return call.compute(lambda place: x.at(locate(place)), kept=True)
+    return call.compute(lambda place: x.at(locate(place)), materialize=True)
 
 
 @rule("index_add")
@@ -116,7 +116,7 @@ def _index_add(call: Call, x: Array, dimension: int, indices: Array, source: Arr
 @rule("index", "_unsafe_index")
 def _index(call: Call, x: Array, indices: Sequence[Array | None]) -> Array:
     _, locate = _fancy(call, x, indices)
-    return call.compute(lambda place: x.at(locate(place)), kept=True)
+    return call.compute(lambda place: x.at(locate(place)), materialize=True)
 
 
 @rule("index_put", "_index_put_impl", "_unsafe_index_put")

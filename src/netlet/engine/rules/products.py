@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from netlet.engine.expressions import Buffer, Expression
-from netlet.engine.indexing import Index, Place
-from netlet.engine.program import Array, Program, Shape
+from netlet.engine.ir.expressions import Buffer, Expression
+from netlet.engine.ir.indexing import Index, Place
+from netlet.engine.ir.program import Array, Program, Shape
 from netlet.engine.rules.registry import Call, rule
 from netlet.engine.rules.shapes import embed
 
@@ -82,11 +82,11 @@ class _Convolution:
         buffer = Buffer(self.input, gradient.dtype)
         for phase in itertools.product(*map(range, self.strides)):
 
-            def spread(at: Place, phase: Sequence[int] = phase) -> Place:
+            def interleaved(at: Place, phase: Sequence[int] = phase) -> Place:
                 return [*at[:2], *(i * s + p for i, s, p in zip(at[2:], self.strides, phase, strict=True))]
 
             if part := self._phase(padded, weights, border, phase):
-                self.program.put(buffer, part, spread)
+                self.program.put(buffer, part, interleaved)
         return Array.of(buffer)
 
     def _phase(self, padded: Array, weights: Array, border: Sequence[int], phase: Sequence[int]) -> Array | None:

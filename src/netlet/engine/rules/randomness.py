@@ -3,15 +3,15 @@
 import math
 from typing import Any
 
-from netlet.engine.expressions import Constant, Expression, Position, apply, minimum, where
-from netlet.engine.indexing import STEP, UNBOUNDED, Index, Place, dense_strides, ravel
-from netlet.engine.program import Array, outside
+from netlet.engine.ir.expressions import Constant, Expression, Position, apply, minimum, where
+from netlet.engine.ir.indexing import STEP, UNBOUNDED, Index, Place, dense_strides, ravel
+from netlet.engine.ir.program import Array, external
 from netlet.engine.rules.elementwise import floor, log, sqrt, value_at
 from netlet.engine.rules.registry import Call, rule
 from netlet.errors import NotCompilable
 
-_SEEDS = outside("seeds", [UNBOUNDED], "int32")
-_GOLDEN = 0x9E3779B9
+_SEEDS = external("seeds", [UNBOUNDED], "int32")
+_GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio
 
 
 def _scrambled(bits: Expression) -> Expression:

@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from netlet.engine.expressions import FLOATS, Expression, Position, is_nan, maximum, minimum, where
-from netlet.engine.indexing import Place, dense_strides, ravel
-from netlet.engine.program import Array, Program
+from netlet.engine.ir.expressions import FLOATS, Expression, Position, is_nan, maximum, minimum, where
+from netlet.engine.ir.indexing import Place, dense_strides, ravel
+from netlet.engine.ir.program import Array, Program
 from netlet.engine.rules.elementwise import sqrt
 from netlet.engine.rules.registry import RULES, Call, replaced, rule
 
@@ -41,15 +41,8 @@ def _fold(combine: str, call: Call, x: Array, dim: Dimensions = None, keepdim: b
     return _over(call, x, dim, combine, lambda place: x.at(place).cast(call.dtype).cast(wide))
 
 
-for _name, _combine in {
-    "sum": "sum",
-    "prod": "product",
-    "amax": "max",
-    "amin": "min",
-    "any": "max",
-    "all": "min",
-}.items():
-    RULES[_name] = functools.partial(_fold, _combine)
+_FOLDS = {"sum": "sum", "prod": "product", "amax": "max", "amin": "min", "any": "max", "all": "min"}
+RULES.update({name: functools.partial(_fold, combine) for name, combine in _FOLDS.items()})
 
 
 def _then(call: Call, x: Array, function: Callable[[Expression], Expression]) -> Array:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from netlet.engine.expressions import Buffer, Expression
-from netlet.engine.indexing import Index, Place
-from netlet.engine.program import Array, Program, Shape
+from netlet.engine.ir.expressions import Buffer, Expression
+from netlet.engine.ir.indexing import Index, Place
+from netlet.engine.ir.program import Array, Program, Shape
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[str, Callable[..., Any]] = {}
@@ -19,8 +19,8 @@ class Call:
     dtype: str
     decompose: Callable[[], Sequence[Any]]  # lowers the operation by PyTorch's own definition instead
 
-    def compute(self, value: Callable[[Place], Expression], *, kept: bool = False) -> Array:
-        return self.program.compute(self.shape, value, kept=kept)
+    def compute(self, value: Callable[[Place], Expression], *, materialize: bool = False) -> Array:
+        return self.program.compute(self.shape, value, materialize=materialize)
 
 
 @dataclass(frozen=True)

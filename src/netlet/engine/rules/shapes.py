@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from netlet.engine.expressions import FLOATS, Buffer, Position
-from netlet.engine.indexing import ZERO, Place
-from netlet.engine.program import Array, Program, filled
+from netlet.engine.ir.expressions import FLOATS, Buffer, Position
+from netlet.engine.ir.indexing import ZERO, Place
+from netlet.engine.ir.program import Array, Program, filled
 from netlet.engine.rules.registry import Call, replaced, rule
 
 

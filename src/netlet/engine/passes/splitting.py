@@ -4,25 +4,22 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from netlet.engine.expressions import Buffer, Element, Expression, Position, Rewriter, walk
-from netlet.engine.indexing import Axis, Index, Quotient, dense_strides, place_of, ravel, unravel
-from netlet.engine.program import Kernel, Store, loops
+from netlet.engine.ir.expressions import Buffer, Element, Rewriter
+from netlet.engine.ir.indexing import Axis, Index, Quotient, dense_strides, place_of, ravel, unravel
+from netlet.engine.ir.program import Kernel, Program, Store, loops
+from netlet.engine.targets import Target
 
 
-def refine(kernels: Sequence[Kernel], rows: int) -> list[Kernel]:
-    refinement = _Refinement(rows)
-    for kernel in kernels:
-        refinement.add(kernel)
-    return refinement.kernels
-
-
-def _addressed(kernel: Kernel) -> list[Expression]:
-    return [value for value in walk(kernel.values) if value.place] + [store.target for store in kernel.stores]
+def split_loops(program: Program, _: Target) -> None:
+    splitter = _Splitter(program.rows)
+    for kernel in program.kernels:
+        splitter.add(kernel)
+    program.kernels = splitter.kernels
 
 
 def _splits(kernel: Kernel) -> Iterator[tuple[Axis, int]]:
     """Axes that some index divides, each with the size of the inner part that would end the division."""
-    for value in _addressed(kernel):
+    for value in kernel.addressed:
         for quotient in (atom for index in value.place for atom in index.atoms() if isinstance(atom, Quotient)):
             for axis, factor in quotient.dividend.terms.items():
                 size, rest = divmod(quotient.divisor, abs(factor))
@@ -45,17 +42,17 @@ def _has_quotient(index: Index) -> bool:
     return any(isinstance(atom, Quotient) for atom in index.terms)
 
 
-class _Refinement:
+class _Splitter:
     def __init__(self, rows: int) -> None:
         self.rows = rows
         self.kernels: list[Kernel] = []
-        self.refined: dict[Buffer, Buffer] = {}
+        self.reshaped: dict[Buffer, Buffer] = {}
         self.flattened: dict[tuple[Buffer, int, int], Buffer] = {}
 
     def add(self, kernel: Kernel) -> None:
         kernel = kernel.rewritten(Rewriter(load=self._load))
         if next(_splits(kernel), None):
-            points = math.prod(kernel.length(axis) for axis in kernel.axes + kernel.reduced)
+            points = kernel.points
             kernel = kernel.rewritten(Rewriter(load=lambda element: self._flattened(element, points)))
         while found := next(_splits(kernel), None):
             kernel = _split(kernel, *found)
@@ -63,7 +60,7 @@ class _Refinement:
         if kernel.defines:
             (store,) = kernel.stores
             buffer = Buffer(tuple(axis.extent for axis in kernel.axes), store.target.dtype)
-            self.refined[store.target.buffer] = buffer
+            self.reshaped[store.target.buffer] = buffer
             kernel = replace(kernel, stores=(Store(buffer.at(place_of(kernel.axes)), store.value),))
         self._append(kernel)
 
@@ -75,7 +72,7 @@ class _Refinement:
         self.kernels.append(kernel)
 
     def _load(self, element: Element) -> Element:
-        if (buffer := self.refined.get(element.buffer)) is None:
+        if (buffer := self.reshaped.get(element.buffer)) is None:
             return element
         offset = ravel(element.place, dense_strides(element.buffer.shape))
         return buffer.at(unravel(offset, buffer.shape, dense_strides(buffer.shape)))
@@ -111,37 +108,3 @@ class _Refinement:
         if not any(len(load.buffer.shape) > 1 for load in kernel.loads) and len(kernel.axes) > 1:
             return next((axis for axis in kernel.axes if axis.extent == self.rows), None)
         return None
-
-
-def ignores_row_order(kernels: Sequence[Kernel], order: Buffer) -> bool:
-    """Whether shuffling the rows within a batch provably changes nothing but rounding."""
-    by_row: dict[Buffer, int | None] = {}
-    for kernel in kernels:
-        if order in kernel.read:  # it gathers the batch
-            by_row.update(dict.fromkeys(kernel.written, 0))
-            continue
-        found = {load.place[at].plain() for load in kernel.loads if (at := by_row.get(load.buffer)) is not None}
-        axis = next(iter(found), None)
-        if len(found) > 1 or (found and axis is None):
-            return False
-        for target in (store.target for store in kernel.stores):
-            at = next((d for d, index in enumerate(target.place) if axis and index.plain() is axis), None)
-            if by_row.setdefault(target.buffer, at) != at or (at is not None and target.buffer.slot):
-                return False
-            if at is None and axis in kernel.axes and not _adds(kernel):
-                return False
-        for value in _addressed(kernel) if axis else ():
-            at = None if isinstance(value, Position) else by_row.get(value.buffer)  # type: ignore[attr-defined]
-            if any(axis in set(index.atoms()) for d, index in enumerate(value.place) if d != at):
-                return False
-            if at is not None and value.buffer.shape[at] != axis.extent:  # type: ignore[attr-defined, union-attr]
-                return False
-    return True
-
-
-def _adds(kernel: Kernel) -> bool:
-    """Whether all that the kernel does is add to its targets."""
-    return all(
-        store.value.operation == "add" and getattr(store.value.operands[0], "key", None) == store.target.key
-        for store in kernel.stores
-    )

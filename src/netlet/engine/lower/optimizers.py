@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, optim
 
-from netlet.engine.expressions import Buffer, Expression, apply, maximum
-from netlet.engine.indexing import STEP, UNBOUNDED, Index
-from netlet.engine.program import outside
+from netlet.engine.ir.expressions import Buffer, Expression, apply, maximum
+from netlet.engine.ir.indexing import STEP, UNBOUNDED, Index
+from netlet.engine.ir.program import external
 from netlet.errors import NotCompilable
 
-WEIGHT, GRADIENT = outside("weight", (), "float32"), outside("gradient", (), "float32")
+WEIGHT, GRADIENT = external("weight", (), "float32"), external("gradient", (), "float32")
 
 
 class Update:
@@ -42,10 +42,10 @@ class Update:
         slot, changing = f"{self.name} number {len(self.numbers)}", np.ndim(values) > 0
         self.numbers[slot] = np.array(values, np.float32)
         self.choices.append(changing)
-        return outside(slot, [UNBOUNDED], "float32").at([Index.of(STEP) if changing else Index()])
+        return external(slot, [UNBOUNDED], "float32").at([Index.of(STEP) if changing else Index()])
 
     def renew(self, name: str, change: Callable[[Expression], Expression]) -> Expression:
-        old = outside(name, (), "float32")
+        old = external(name, (), "float32")
         self.states[name] = old, change(old.at(()))
         return self.states[name][1]
 
@@ -84,8 +84,8 @@ def _adam(update: Update, weight: Expression, gradient: Expression) -> Expressio
     first, second = update["betas"].T
     mean, square = update.blend("exp_avg", gradient, first), update.blend("exp_avg_sq", gradient * gradient, second)
     largest = update.renew("max_exp_avg_sq", lambda old: maximum(old, square)) if update.uses("amsgrad") else square
-    spread = _root(largest) * update.number(update.correction(second) ** -0.5) + update.number(update["eps"])
-    return weight + mean / spread * update.number(-update["lr"] / update.correction(first))
+    denominator = _root(largest) * update.number(update.correction(second) ** -0.5) + update.number(update["eps"])
+    return weight + mean / denominator * update.number(-update["lr"] / update.correction(first))
 
 
 def _sparse_adam(update: Update, weight: Expression, gradient: Expression) -> Expression:
@@ -136,6 +136,11 @@ def trained_parameters(optimizer: optim.Optimizer) -> list[Tensor]:
     if len(set(parameters)) < len(parameters) or any(x.dtype != torch.float32 for x in parameters):
         raise NotCompilable("the optimizer holds a parameter twice, or one that is not float32")
     return parameters
+
+
+def mark_stepped(optimizer: optim.Optimizer) -> None:
+    """Without this, a scheduler warns that it steps before its optimizer has."""
+    optimizer._opt_called = True  # type: ignore[attr-defined]
 
 
 class Updates:
@@ -198,7 +203,7 @@ class Updates:
         """Leave the optimizer as that many calls of its own `step` would have."""
         if not steps:
             return
-        self.optimizer._opt_called = True  # type: ignore[attr-defined]  # or a scheduler warns that it steps too early
+        mark_stepped(self.optimizer)
         for (number, name), tensor in self._states.items():
             self.optimizer.state[self.each[number][0]][name] = tensor
         if not isinstance(self.optimizer, optim.SGD):

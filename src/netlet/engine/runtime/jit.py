@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,10 +16,11 @@ from llvmlite import binding as llvm
 from netlet.engine.targets import Target, current_target
 from netlet.system import cache_folder, replacing
 
+# Both are round limits, not measured.
 _KEPT_IN_MEMORY = 64
 _KEPT_ON_DISK = 2_000
 _lock = threading.RLock()  # folds that need the same code wait for one compilation
-_loaded: dict[str, "Code"] = {}
+_loaded: dict[tuple[str, frozenset[str]], "Code"] = {}
 
 
 class Code:
@@ -54,28 +56,33 @@ def _assemble_interruptibly(text: str, target: Target) -> bytes:
         pool.shutdown(wait=False)
 
 
+def stages_to_print() -> frozenset[str]:
+    return frozenset(os.environ.get("NETLET_PRINT", "").replace(",", " ").split())
+
+
 def load(signature: str, write: Callable[[Target], tuple[str, dict[str, Any]]]) -> Code:
     """The code that `write` gives as LLVM text and metadata. `signature` must tell all that these depend on."""
     target = current_target()
     name = hashlib.sha256(repr((signature, target, _engine_version())).encode()).hexdigest()
-    if code := _loaded.get(name):  # without waiting for another thread's compilation
+    key = name, stages_to_print()
+    if code := _loaded.get(key):  # without waiting for another thread's compilation
         return code
     with _lock:
-        if name not in _loaded:
+        if key not in _loaded:
             path = cache_folder("code") / name
-            if (entry := _read(path)) is None:
+            if stages_to_print() or (entry := _read(path)) is None:  # only compiling prints
                 text, metadata = write(target)
                 entry = _assemble_interruptibly(text, target), metadata
                 _write(path, *entry)
-            _loaded[name] = Code(target, *entry)
+            _loaded[key] = Code(target, *entry)
             if len(_loaded) > _KEPT_IN_MEMORY:
                 del _loaded[next(iter(_loaded))]
-        return _loaded[name]
+        return _loaded[key]
 
 
 @functools.cache
 def _engine_version() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return llvmlite.__version__ + hashlib.sha256(sources).hexdigest()
 
 

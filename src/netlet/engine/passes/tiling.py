@@ -1,72 +1,61 @@
-"""Shapes one kernel's loops: their order, and the tile that is held in registers."""
+"""Shapes one kernel's loops: their order, and the tile that is held in registers.
+
+Two loads and two multiply-adds a cycle are hardware figures. The other factors are estimates; see `costs`.
+"""
 
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from netlet.engine import costs
-from netlet.engine.expressions import Element, Rewriter, elements, walk
-from netlet.engine.indexing import ZERO, Axis, Index, ravel
-from netlet.engine.planning import Strides
-from netlet.engine.program import Kernel, Store
+from netlet.engine.ir.expressions import Element, Rewriter, elements
+from netlet.engine.ir.indexing import ZERO, Axis, Index, ravel
+from netlet.engine.ir.program import Kernel, Program, Schedule, Store
+from netlet.engine.passes import costs
 from netlet.engine.targets import Target
 
-_LATENCY = 4
+_LATENCY = 4  # cycles of a multiply-add: a hardware figure, for Intel since Skylake and AMD since Zen 3
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """A kernel whose elements are each addressed by one flat offset, with its axes in loop order."""
-
-    kernel: Kernel
-    tile: dict[Axis, int]  # how many turns of an axis run together; whole vectors, for the lane axis
-    turns: dict[Axis, int]  # of each loop, once it is tiled
-    separate: tuple[Axis, ...]  # axes whose turns are independent, so that threads could share them
-    spacious: tuple[bool, ...]  # of each store: whether it may run past the lane axis' end, into padding
-    streams: bool  # whether it writes more than stays in cache
-    cycles: float
-    shared: Axis | None = None
-    threads: int = 1
+def tile(program: Program, target: Target) -> None:
+    program.kernels = [_scheduled(kernel, target) for kernel in program.kernels]
 
 
-def schedule(kernel: Kernel, strides: Strides, target: Target) -> Schedule:
+def _scheduled(kernel: Kernel, target: Target) -> Kernel:
     apart = [axis for axis in kernel.axes if _writes_apart(kernel, axis)]
     cycles = costs.arithmetic(kernel, kernel.lane, target.lanes) + costs.traffic(kernel)
-    spacious = tuple(_has_room(store.target, kernel.lane, strides, target.lanes) for store in kernel.stores)
-    kernel = _joined(_flattened(kernel, strides))
+    padded = tuple(_has_room(store.target, kernel.lane, target.lanes) for store in kernel.stores)
+    kernel = _joined(_flattened(kernel))
     if kernel.across and kernel.lane:
         tile = {kernel.across: target.lanes, kernel.lane: 1}
     else:
         tile = _best_tile(kernel, target) if kernel.term else {}
     kernel = replace(kernel, axes=_loop_order(kernel))
-    turns = {axis: -(-_units(kernel, axis, target) // tile.get(axis, 1)) for axis in kernel.axes}
-    separate = tuple(axis for axis in kernel.axes if turns[axis] > 1 and (axis in apart or not kernel.ordered))
+    turns = {
+        axis: -(-costs.vectors(kernel, [axis], kernel.lane, target.lanes) // tile.get(axis, 1)) for axis in kernel.axes
+    }
+    independent = {axis: count for axis, count in turns.items() if count > 1 and (axis in apart or not kernel.ordered)}
     streams = sum(costs.touched(kernel, store.target) for store in kernel.stores) > 2 * costs.CACHE
-    return Schedule(kernel, tile, turns, separate, spacious, streams, cycles)
+    return replace(kernel, schedule=Schedule(tile, independent, padded, streams, cycles))
 
 
 def _writes_apart(kernel: Kernel, axis: Axis) -> bool:
     return all(any(index.plain() is axis for index in store.target.place) for store in kernel.stores)
 
 
-def _has_room(target: Element, lane: Axis | None, strides: Strides, lanes: int) -> bool:
+def _has_room(target: Element, lane: Axis | None, lanes: int) -> bool:
     """Whether `lane` runs along a whole line of the workspace, with padding after it up to a whole vector."""
-    if not lane or target.buffer.slot or ravel(target.place, strides[target.buffer]).slope(lane) != 1:
+    if not lane or target.buffer.slot or ravel(target.place, target.buffer.strides).slope(lane) != 1:
         return False
     return all(
         size == lane.extent if index.plain() is lane else size == 1 or stride >= -(-lane.extent // lanes) * lanes
-        for index, size, stride in zip(target.place, target.buffer.shape, strides[target.buffer], strict=True)
+        for index, size, stride in zip(target.place, target.buffer.shape, target.buffer.strides, strict=True)
     )
 
 
-def _units(kernel: Kernel, axis: Axis, target: Target) -> int:
-    return costs.vectors(kernel, [axis], kernel.lane, target.lanes)
-
-
-def _flattened(kernel: Kernel, strides: Strides) -> Kernel:
+def _flattened(kernel: Kernel) -> Kernel:
     def flat(element: Element) -> Element:
-        return element.buffer.at([ravel(element.place, strides[element.buffer])])
+        return element.buffer.at([ravel(element.place, element.buffer.strides)])
 
     kernel = kernel.rewritten(Rewriter(load=flat))
     return replace(kernel, stores=tuple(Store(flat(store.target), store.value) for store in kernel.stores))
@@ -76,7 +65,7 @@ def _joined(kernel: Kernel) -> Kernel:
     """Join pairs of loops that walk through all memory as one longer loop would."""
     if kernel.ordered or kernel.span or kernel.across:
         return kernel
-    offsets = [x.place[0] for x in [*walk(kernel.values), *(store.target for store in kernel.stores)] if x.place]
+    offsets = [value.place[0] for value in kernel.addressed]
     for group in (kernel.axes, kernel.reduced):
         slopes = {axis: [offset.slope(axis) for offset in offsets] for axis in group}
         for outer, inner in itertools.permutations(group, 2):
@@ -100,7 +89,7 @@ def _tiles(kernel: Kernel, target: Target) -> Iterator[dict[Axis, int]]:
     bounds = kernel.span.start.axes | kernel.span.stop.axes if kernel.span else frozenset()
     sizes = {}
     for axis in (axis for axis in kernel.axes if axis not in bounds):
-        units = _units(kernel, axis, target)
+        units = costs.vectors(kernel, [axis], kernel.lane, target.lanes)
         most = 6 if axis is kernel.lane else target.registers // 2 - 2
         sizes[axis] = sorted({-(-units // -(-units // size)) for size in range(2, most + 1)} - {1})
     yield {}
@@ -117,7 +106,7 @@ def _best_tile(kernel: Kernel, target: Target) -> dict[Axis, int]:
     assert kernel.term
     loads = [(load.axes, kernel.lane in load.axes) for load in elements([kernel.term])]
     work = costs.term_instructions(kernel)
-    units = {axis: _units(kernel, axis, target) for axis in kernel.axes}
+    units = {axis: costs.vectors(kernel, [axis], kernel.lane, target.lanes) for axis in kernel.axes}
     length = costs.vectors(kernel, kernel.reduced, kernel.lane, target.lanes)
 
     def counts(tile: dict[Axis, int]) -> list[int]:

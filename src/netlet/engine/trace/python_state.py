@@ -28,7 +28,7 @@ _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "netlet", "pandas", "p
 _DRAWING = {"random", "numpy", "pandas", "scipy", "sklearn"}
 _HOLDERS = (torch.nn.Module, torch.distributions.Distribution, types.SimpleNamespace, Namespace)  # though a library's
 _PROGRESS = {"param_groups", "last_epoch", "get_last_lr"}  # these move between steps, where no Python runs
-_LARGEST_ARRAY = 64 << 20  # bytes
+_LARGEST_ARRAY = 64 << 20  # bytes, copied and compared at each run: a round limit, not measured
 _ABSENT = object()
 
 
@@ -63,11 +63,10 @@ def _set_attribute(owner: Any, name: str, value: Any) -> None:
     setattr(owner, name, value) if value is not _ABSENT else delattr(owner, name)
 
 
-def _home(thing: Any) -> str:
+def _package(thing: Any) -> str:
     """The package that a module, function or object comes from."""
-    return str(thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", "")).split(".")[
-        0
-    ]
+    module = thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", "")
+    return str(module).partition(".")[0]
 
 
 def _is_library(module: str | None) -> bool:
@@ -95,7 +94,7 @@ class PythonState:
             name, thing = pending.pop()
             if not isinstance(thing, _SIMPLE) and id(thing) not in seen:
                 seen[id(thing)] = thing
-                self.may_draw |= _home(thing) in _DRAWING
+                self.may_draw |= _package(thing) in _DRAWING
                 pending.extend(self._visit(name, thing))
 
     def changed(self) -> str | None:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from netlet.engine.bags import Bags, Input
-from netlet.engine.python_state import PythonState, global_generators
-from netlet.engine.recording import Operation, Recorder, Steering, Window
+from netlet.engine.trace.python_state import PythonState, global_generators
+from netlet.engine.trace.recording import Interceptor, Operation, Recorder, TensorView
 from netlet.errors import NotCompilable
 
 GLOBAL_RANDOMNESS = threading.RLock()
@@ -23,11 +23,11 @@ _CONTRACTIONS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}
 class Trace:
     rows: int
     operations: list[Operation]
-    columns: list[list[Window]]  # of each input and target: its one tensor, or the parts of its Bags
-    results: list[Window | None]
+    inputs: list[list[TensorView]]  # of each input and target: its one tensor, or the parts of its Bags
+    results: list[TensorView | None]
     leaves: dict[int, Tensor]
-    leaf_windows: list[tuple[Window, int]]  # with the size of the storage, in elements
-    watched: list[Window]
+    leaf_views: list[tuple[TensorView, int]]  # with the size of the storage, in elements
+    watched: list[TensorView]
     sparse: list[bool]  # for each watched tensor: whether PyTorch would give it a sparse gradient
     scalars: list[float]
     literals: list[int] = field(default_factory=list)  # leaves that each step makes anew, as with `torch.tensor(0.)`
@@ -35,7 +35,7 @@ class Trace:
     def signature(self) -> str:
         """Everything that the generated code depends on."""
         steps = [(str(step.operator), step.arguments, step.options, step.results) for step in self.operations]
-        return repr((steps, self.columns, self.results, self.leaf_windows, self.watched, self.sparse, self.literals))
+        return repr((steps, self.inputs, self.results, self.leaf_views, self.watched, self.sparse, self.literals))
 
     def repeats(self, other: "Trace") -> bool:
         return (self.signature(), self.scalars) == (other.signature(), other.scalars) and all(
@@ -63,23 +63,23 @@ class Trace:
         return sum(_size(result) for step in self.operations if step.name.startswith(prefix) for result in step.results)
 
 
-def _size(window: Window | None) -> int:
-    return math.prod(window.shape or ()) if window else 0
+def _size(view: TensorView | None) -> int:
+    return math.prod(view.shape or ()) if view else 0
 
 
 def trace(
     step: Callable[..., Sequence[Tensor | None]],
-    columns: Sequence[Input],
+    inputs: Sequence[Input],
     rows: Tensor,
     state: PythonState,
     watched: Sequence[Tensor] = (),
 ) -> Trace:
     """Record `step` on the given rows, and then on the same rows shifted, to see that it does the same again."""
-    first = _trace_once(step, columns, rows, state, watched)
+    first = _trace_once(step, inputs, rows, state, watched)
     try:
-        second = _trace_once(step, columns, (rows + 1) % len(columns[0]), state, watched)
+        second = _trace_once(step, inputs, (rows + 1) % len(inputs[0]), state, watched)
     except (IndexError, RuntimeError):  # a bad label in a row that may never be trained on
-        second = _trace_once(step, columns, rows, state, watched)
+        second = _trace_once(step, inputs, rows, state, watched)
     if not first.repeats(second):
         raise NotCompilable("the step does something different each time it is called")
     first.literals = [n for n, leaf in first.leaves.items() if leaf.data_ptr() != second.leaves[n].data_ptr()]
@@ -88,25 +88,25 @@ def trace(
 
 def _trace_once(
     step: Callable[..., Sequence[Tensor | None]],
-    columns: Sequence[Input],
+    inputs: Sequence[Input],
     rows: Tensor,
     state: PythonState,
     watched: Sequence[Tensor],
 ) -> Trace:
     if torch.is_autocast_enabled("cpu"):
         raise NotCompilable("autocast is on")
-    recorder, steering = Recorder(lift_scalars=True), Steering()
-    batch = [x[rows] if isinstance(x, Bags) else x[rows].contiguous() for x in columns]
-    windows = [_register(recorder, column) for column in batch]
-    parameters = [recorder.window(tensor) for tensor in watched]
+    recorder, interceptor = Recorder(lift_scalars=True), Interceptor()
+    batch = [x[rows] if isinstance(x, Bags) else x[rows].contiguous() for x in inputs]
+    views = [_register(recorder, given) for given in batch]
+    parameters = [recorder.view(tensor) for tensor in watched]
     with GLOBAL_RANDOMNESS, torch.random.fork_rng(devices=[]):
         generators = global_generators(state)
         torch.default_generator.manual_seed(_SEED)
         try:
-            with steering, recorder:
+            with interceptor, recorder:
                 results = step(*batch)
-            if steering.refusal:
-                raise steering.refusal
+            if interceptor.refusal:
+                raise interceptor.refusal
             if torch.default_generator.initial_seed() != _SEED:
                 raise NotCompilable("the step sets PyTorch's seed")
             if source := generators.changed():
@@ -117,15 +117,15 @@ def _trace_once(
             recorder.undo()
             state.restore()
             generators.restore()
-    outputs = [None if result is None else recorder.window(result) for result in results]
-    leaves = [(recorder.window(x), x.untyped_storage().nbytes() // x.element_size()) for x in recorder.leaves.values()]
-    sparse = [steering.sparse.get(id(tensor), False) for tensor in watched]
+    outputs = [None if result is None else recorder.view(result) for result in results]
+    leaves = [(recorder.view(x), x.untyped_storage().nbytes() // x.element_size()) for x in recorder.leaves.values()]
+    sparse = [interceptor.sparse.get(id(tensor), False) for tensor in watched]
     return Trace(
-        len(rows), recorder.operations, windows, outputs, recorder.leaves, leaves, parameters, sparse, recorder.scalars
+        len(rows), recorder.operations, views, outputs, recorder.leaves, leaves, parameters, sparse, recorder.scalars
     )
 
 
-def _register(recorder: Recorder, column: Input) -> list[Window]:
-    if isinstance(column, Tensor):
-        return [recorder.window(column, made_here=True)]
-    return [recorder.ragged(part) for part in column.parts()]
+def _register(recorder: Recorder, given: Input) -> list[TensorView]:
+    if isinstance(given, Tensor):
+        return [recorder.view(given, made_here=True)]
+    return [recorder.ragged(part) for part in given.parts()]

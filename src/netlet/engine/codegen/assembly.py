@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 _TYPES = {"bool": "i1", "uint8": "i8", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64"}
-_TYPES |= {"float32": "float", "float64": "double", "pointer": "ptr"}
+_TYPES |= {"int128": "i128", "float32": "float", "float64": "double", "pointer": "ptr"}
 _FLOAT_OPERATIONS = {
     "add": "fadd contract",
     "subtract": "fsub contract",
@@ -19,7 +19,7 @@ _FLOAT_OPERATIONS = {
     "less_equal": "fcmp ole",
     "equal": "fcmp oeq",
 }
-_WHOLE_OPERATIONS = {
+_INTEGER_OPERATIONS = {
     **{name: name for name in ("add", "and", "or", "xor")},
     "subtract": "sub",
     "multiply": "mul",
@@ -30,7 +30,7 @@ _WHOLE_OPERATIONS = {
     "shift_left": "shl",
     "shift_right": "lshr",
 }
-_UNSIGNED_OPERATIONS = _WHOLE_OPERATIONS | {"divide": "udiv", "less": "icmp ult", "less_equal": "icmp ule"}
+_UNSIGNED_OPERATIONS = _INTEGER_OPERATIONS | {"divide": "udiv", "less": "icmp ult", "less_equal": "icmp ule"}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint", "trunc": "trunc"}
 
 
@@ -143,8 +143,8 @@ class Function:
             return Value(f"splat ({value})", value.dtype, width)
         vector = type_name(value.dtype, width)
         first = self.pure(value.dtype, width, f"insertelement {vector} poison, {value}, i32 0", value)
-        spread = f"shufflevector {first}, {vector} poison, <{width} x i32> zeroinitializer"
-        return self.pure(value.dtype, width, spread, first)
+        splat = f"shufflevector {first}, {vector} poison, <{width} x i32> zeroinitializer"
+        return self.pure(value.dtype, width, splat, first)
 
     def shuffle(self, first: Value, second: Value, picks: Sequence[int]) -> Value:
         if len(picks) == 1:
@@ -161,7 +161,7 @@ class Function:
         elif operation in _INTRINSICS:
             instruction = self.call(values[0].type, f"llvm.{_INTRINSICS[operation]}.{_suffix(dtype, width)}", *values)
         else:
-            whole = _UNSIGNED_OPERATIONS if dtype in ("bool", "uint8") else _WHOLE_OPERATIONS
+            whole = _UNSIGNED_OPERATIONS if dtype in ("bool", "uint8") else _INTEGER_OPERATIONS
             name = (_FLOAT_OPERATIONS if dtype.startswith("float") else whole)[operation]
             instruction, dtype = f"{name} {values[0]}, {values[1].name}", "bool" if "cmp" in name else dtype
         return self.pure(dtype, width, instruction, *values)

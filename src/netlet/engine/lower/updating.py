@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from netlet.engine.expressions import Buffer, Constant, Element, Expression, Rewriter, apply, maximum, minimum, where
-from netlet.engine.indexing import STEP, UNBOUNDED, ZERO, Index, Place
-from netlet.engine.lowering import LoweredTrace
-from netlet.engine.optimizers import GRADIENT, WEIGHT, Updates
-from netlet.engine.program import Array, Program, Store, outside
-from netlet.engine.tracing import Trace
+from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Rewriter, apply, maximum, minimum, where
+from netlet.engine.ir.indexing import STEP, UNBOUNDED, ZERO, Index, Place
+from netlet.engine.ir.program import Array, Program, Store, external
+from netlet.engine.lower.lowering import LoweredTrace
+from netlet.engine.lower.optimizers import GRADIENT, WEIGHT, Updates
+from netlet.engine.trace.tracing import Trace
 from netlet.errors import NotCompilable
 
-_LOSSES = outside("losses", [UNBOUNDED], "float32")
+_LOSSES = external("losses", [UNBOUNDED], "float32")
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ def training_step(trace: Trace, updates: Updates, clipping: Clipping) -> Program
     lowered = LoweredTrace(trace)
     program, (loss, *results) = lowered.program, lowered.results
     assert loss
-    loss = lowered.settled(loss)
-    gradients = {number: lowered.settled(array) for number, array in enumerate(results) if array}
+    loss = lowered.snapshot(loss)
+    gradients = {number: lowered.snapshot(array) for number, array in enumerate(results) if array}
     if clipping != Clipping():
         gradients = _clipped(program, gradients, clipping)
     lowered.write_back()
     program.write((), lambda _: [Store(_LOSSES.at([Index.of(STEP)]), loss.at([ZERO] * len(loss.shape)))])
     for number, gradient in reversed(gradients.items()):
-        _update(program, updates, number, lowered.home(trace.watched[number]), gradient, trace.sparse[number])
+        _update(program, updates, number, lowered.weight(trace.watched[number]), gradient, trace.sparse[number])
     return program
 
 
@@ -57,21 +57,21 @@ def _clipped(program: Program, gradients: dict[int, Array], clipping: Clipping) 
 
 
 def _update(
-    program: Program, updates: Updates, number: int, home: Callable[[Place], Element], gradient: Array, sparse: bool
+    program: Program, updates: Updates, number: int, weight: Callable[[Place], Element], gradient: Array, sparse: bool
 ) -> None:
     update = updates.each[number][1]
     states = {stand_in: updates.buffer(number, name) for name, (stand_in, _) in update.states.items()}
 
     def stores(place: Place, value: Expression) -> list[Store]:
-        real = {WEIGHT: home(place), GRADIENT: value} | {old: buffer.at(place) for old, buffer in states.items()}
+        real = {WEIGHT: weight(place), GRADIENT: value} | {old: buffer.at(place) for old, buffer in states.items()}
         rewriter = Rewriter(load=lambda element: real.get(element.buffer, element))
         renewed = [Store(states[old].at(place), rewriter.value(new)) for old, new in update.states.values()]
-        return [*renewed, Store(home(place), rewriter.value(update.weight))]
+        return [*renewed, Store(weight(place), rewriter.value(update.weight))]
 
     if not sparse:
         program.write(gradient.shape, lambda place: stores(place, gradient.at(place)))
         return
-    if not gradient.touches:
+    if not gradient.row_visits:
         raise NotCompilable("a table with sparse=True is clipped, or used for more than looking up rows")
     # Sums wait here until their row is updated. All bits zero means untouched, so a sum of zero is kept as -0.
     pending = Buffer(gradient.shape, "float32")
@@ -86,5 +86,5 @@ def _update(
         return [*changes, Store(pending.at(place), Constant(0, "float32"))]
 
     for body in (gather, settle):
-        for touch in gradient.touches:
-            touch(body)
+        for visit in gradient.row_visits:
+            visit(body)

@@ -5,10 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from netlet.engine.expressions import Expression
+from typing import Any
 
 UNBOUNDED = 1 << 40
 """The extent of what is only known at run time, such as the number of rows."""
@@ -37,7 +34,7 @@ class Quotient:
 class Lookup:
     """An index read from data. It is clamped below `extent`, so no value can reach stray memory."""
 
-    value: Expression
+    value: Any  # an Expression, which is in turn made of indices
     extent: int
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from netlet.engine.expressions import Constant, Expression, Rewriter, maximum, minimum, where
+from netlet.engine.ir.expressions import Constant, Expression, Rewriter, maximum, minimum, where
 
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, which then sits in the low bits
 _LOG_2 = math.log(2)
@@ -29,15 +29,15 @@ def _polynomial(x: Expression, coefficients: list[float]) -> Expression:
     return result
 
 
-def _exp_slope(x: float) -> float:
+def _expm1_over_x(x: float) -> float:
     return math.expm1(x) / x if x else 1.0
 
 
-def _sine_bend(square: float) -> float:
+def _sine_tail(square: float) -> float:
     return (math.sin(math.sqrt(square)) / math.sqrt(square) - 1) / square
 
 
-def _atan_slope(square: float) -> float:
+def _atan_over_x(square: float) -> float:
     return math.atan(math.sqrt(square)) / math.sqrt(square)
 
 
@@ -50,7 +50,7 @@ def _split_exponential(x: Expression, bias: int) -> tuple[Expression, Expression
     shifted = x * (1 / _LOG_2) + (_ROUNDER + bias)
     count = shifted - (_ROUNDER + bias)
     rest = count * -_LOG_2_HEAD + x + count * (_LOG_2_HEAD - _LOG_2)
-    return (shifted.bits("int32") << 23).bits("float32"), rest, _coefficients(_exp_slope, -0.35, 0.35, 4)
+    return (shifted.bits("int32") << 23).bits("float32"), rest, _coefficients(_expm1_over_x, -0.35, 0.35, 4)
 
 
 def _exp(x: Expression) -> Expression:
@@ -78,7 +78,7 @@ def _erf(x: Expression) -> Expression:
 def _atan(x: Expression) -> Expression:
     steep = abs(x) > 1
     ratio = where(steep, 1 / x, x)
-    angle = _polynomial(ratio * ratio, _coefficients(_atan_slope, 0, 1, 8)) * ratio
+    angle = _polynomial(ratio * ratio, _coefficients(_atan_over_x, 0, 1, 8)) * ratio
     return where(steep, where(x < 0, -math.pi / 2, math.pi / 2) - angle, angle)
 
 
@@ -105,7 +105,7 @@ def _wave(x: Expression, quarter_turns: int) -> Expression:
     rest = (turns * -pi_head + wide + turns * (pi_head - math.pi - math.sin(math.pi))).cast("float32")
     rest = (rest.bits("int32") ^ shifted.bits("int64").cast("int32") << 31).bits("float32")
     square = minimum(rest * rest, 2.5)
-    return minimum(maximum(_polynomial(square, _coefficients(_sine_bend, 0, 2.5, 3)) * square * rest + rest, -1), 1)
+    return minimum(maximum(_polynomial(square, _coefficients(_sine_tail, 0, 2.5, 3)) * square * rest + rest, -1), 1)
 
 
 _FUNCTIONS: dict[str, Callable[[Expression], Expression]] = {

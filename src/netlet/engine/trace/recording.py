@@ -1,6 +1,6 @@
 """Records the ATen operations that PyTorch runs. The only file that leans on PyTorch's dispatch machinery.
 
-Tensors are recorded as strided windows on their storage, so views need no record of their own.
+Tensors are recorded as strided views on their storage, so views need no record of their own.
 """
 
 import functools
@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from netlet.engine.substitutes import SUBSTITUTES
+from netlet.engine.trace.substitutes import SUBSTITUTES
 from netlet.errors import NotCompilable
 
 # A float given to these is read at run time, so a new dropout rate or loss weight needs no new code.
@@ -27,7 +27,7 @@ _LINEAR_MAPS = ("upsample_", "_upsample_nearest", "replication_pad", "_adaptive_
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 
 
-class Window(NamedTuple):
+class TensorView(NamedTuple):
     storage: int
     dtype: str
     shape: tuple[int, ...] | None  # None if it depends on the batch, as with the words of its texts
@@ -44,7 +44,7 @@ class Operation:
     operator: Any
     arguments: list[Any]
     options: dict[str, Any]
-    results: list[Window | None]
+    results: list[TensorView | None]
 
     @property
     def in_place(self) -> bool:
@@ -83,7 +83,7 @@ def _holds_tensor(thing: Any) -> bool:
 def map_nested(function: Callable[[Any], Any], thing: Any) -> Any:
     if isinstance(thing, dict):
         return {key: map_nested(function, value) for key, value in thing.items()}
-    if isinstance(thing, list | tuple) and not isinstance(thing, Window | Scalar):
+    if isinstance(thing, list | tuple) and not isinstance(thing, TensorView | Scalar):
         return [map_nested(function, item) for item in thing]
     return function(thing)
 
@@ -107,7 +107,7 @@ class Recorder(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operation would import the whole of torch.compile
 
-    def window(self, tensor: Tensor, *, made_here: bool = False) -> Window:
+    def view(self, tensor: Tensor, *, made_here: bool = False) -> TensorView:
         if tensor.layout != torch.strided or not tensor.is_cpu or type(tensor) not in (Tensor, torch.nn.Parameter):
             raise NotCompilable("the step uses a tensor that is not a plain one on the CPU")
         storage = tensor.untyped_storage()
@@ -119,13 +119,13 @@ class Recorder(TorchDispatchMode):
         if number in self._ragged:
             if tensor.shape != self._ragged[number]:
                 raise NotCompilable("the parts of Bags can only be handed to an EmbeddingBag")
-            return Window(number, dtype, None, (), 0)
-        return Window(number, dtype, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+            return TensorView(number, dtype, None, (), 0)
+        return TensorView(number, dtype, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
-    def ragged(self, tensor: Tensor) -> Window:
+    def ragged(self, tensor: Tensor) -> TensorView:
         """Enter a tensor whose length depends on the batch."""
-        self._ragged[self.window(tensor, made_here=True).storage] = tensor.shape
-        return self.window(tensor)
+        self._ragged[self.view(tensor, made_here=True).storage] = tensor.shape
+        return self.view(tensor)
 
     def undo(self) -> None:
         """Put back the weights and buffers that the step wrote to."""
@@ -139,14 +139,14 @@ class Recorder(TorchDispatchMode):
             raise NotCompilable("the step reads a tensor's value in Python (.item(), or a branch on data)")
         if "out" in kwargs or kwargs.get("generator") or name in ("set_", "resize_"):
             raise NotCompilable(f"{name} is used with out=, with a generator, or to resize a tensor")
-        arguments, options = map_nested(lambda x: self.window(x) if isinstance(x, Tensor) else x, (args, kwargs))
+        arguments, options = map_nested(lambda x: self.view(x) if isinstance(x, Tensor) else x, (args, kwargs))
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
         if writes or name == "native_batch_norm":  # whose schema hides that it updates the running statistics
             map_nested(self._keep_original, arguments[0] if writes else arguments[3:5])
         known = len(self._storages)
         result = operator(*args, **kwargs)
         outputs = result if isinstance(result, list | tuple) else [result]
-        results = [self.window(x, made_here=True) if isinstance(x, Tensor) else None for x in outputs]
+        results = [self.view(x, made_here=True) if isinstance(x, Tensor) else None for x in outputs]
         if name.startswith("_embedding_bag") and len(outputs) == 4:
             results[1] = self.ragged(outputs[1])  # one entry for each word
         if writes or len(self._storages) > known:
@@ -155,9 +155,9 @@ class Recorder(TorchDispatchMode):
             self.operations.append(Operation(operator, arguments, options, results))
         return result
 
-    def _keep_original(self, window: Window | None) -> None:
-        if window and window.storage in self.leaves and window.storage not in self._originals:
-            self._originals[window.storage] = self.leaves[window.storage].untyped_storage().clone()
+    def _keep_original(self, view: TensorView | None) -> None:
+        if view and view.storage in self.leaves and view.storage not in self._originals:
+            self._originals[view.storage] = self.leaves[view.storage].untyped_storage().clone()
 
     def _lift(self, arguments: list[Any]) -> None:
         if len(arguments) > 1 and isinstance(arguments[1], float):
@@ -165,7 +165,7 @@ class Recorder(TorchDispatchMode):
             arguments[1] = Scalar(len(self.scalars) - 1)
 
 
-class Steering(TorchFunctionMode):
+class Interceptor(TorchFunctionMode):
     """Catches what never reaches the dispatcher, and steers PyTorch away from fused kernels that hide their maths."""
 
     def __init__(self) -> None:
@@ -175,12 +175,12 @@ class Steering(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         try:
-            return self._steer(function, args, kwargs or {})
+            return self._intercept(function, args, kwargs or {})
         except NotCompilable as refusal:
             self.refusal = refusal
             raise
 
-    def _steer(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _intercept(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = getattr(function, "__name__", "")
         if name in _READS_VALUES or (name in _CONSTRUCTORS and any(map(_holds_tensor, [*args, *kwargs.values()]))):
             raise NotCompilable(f"the step reads a tensor's values in Python ({name})")
@@ -201,7 +201,7 @@ class Steering(TorchFunctionMode):
 
 
 def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> tuple[Tensor | None, ...]:
-    """`torch.autograd.grad`, but with `Steering` still on for backward functions that are written in Python."""
+    """`torch.autograd.grad`, but with `Interceptor` still on for backward functions that are written in Python."""
     try:
         return torch.autograd.Variable._execution_engine.run_backward(
             (loss,), (torch.ones_like(loss),), False, False, tuple(parameters), True, accumulate_grad=False

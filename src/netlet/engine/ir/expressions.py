@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from netlet.engine.indexing import Atom, Axis, Index, Lookup, Place, Quotient
+from netlet.engine.ir.indexing import Atom, Axis, Index, Lookup, Place, Quotient
 
 FLOATS = ("float32", "float64")
 BYTES = {"bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
@@ -23,8 +23,13 @@ class Buffer:
     shape: tuple[int, ...]
     dtype: str
     slot: str | None = None
-    strides: tuple[int, ...] = ()  # of an outside buffer; the planner lays out the others
+    strides: tuple[int, ...] = ()  # of a buffer in the workspace, they are chosen by the pass `plan`
     batch: int | None = None  # the dimension that runs over the batch's rows
+
+    @property
+    def size(self) -> int:
+        """How many elements lie from its first to its last, padding included."""
+        return 1 + sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
 
     def at(self, place: Place) -> Element:
         return Element(self, tuple(place))

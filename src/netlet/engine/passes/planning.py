@@ -1,30 +1,29 @@
-"""Chooses the axis that fills each kernel's vector lanes, lays out the buffers to suit, and fuses kernels."""
+"""Chooses the axis that fills each kernel's vector lanes, lays out the buffers to suit, and fuses kernels.
+
+The thresholds and factors in this file are estimates, not measured one by one; see `costs`.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from netlet.engine import costs
-from netlet.engine.expressions import BYTES, Buffer, Element, Expression, Rewriter, elements
-from netlet.engine.indexing import UNBOUNDED, Axis, Index, Lookup, place_of, ravel
-from netlet.engine.program import FAULT, Kernel, Store, loops
+from netlet.engine.ir.expressions import BYTES, Buffer, Element, Expression, Rewriter, elements
+from netlet.engine.ir.indexing import UNBOUNDED, Axis, Index, Lookup, place_of, ravel
+from netlet.engine.ir.program import FAULT, Kernel, Program, Store, loops
+from netlet.engine.passes import costs
+from netlet.engine.targets import Target
 
-Strides = dict[Buffer, tuple[int, ...]]
-_LONG_SUM = 100_000  # bytes
-
-
-@dataclass
-class Plan:
-    kernels: list[Kernel]
-    strides: Strides
-    cycles: float
+_LONG_SUM = 100_000  # bytes: a quarter of `costs.CACHE`
 
 
-def plan(kernels: Sequence[Kernel], rows: int, lanes: int) -> Plan:
+def plan(program: Program, target: Target) -> None:
     """With the batch in the lanes, narrow layers waste nothing; with features there, small batches waste nothing."""
-    choices = [True] if rows % lanes == 0 else [False] if rows == 1 else [True, False]
-    return min((_Planner(lanes, batch_first).plan(kernels) for batch_first in choices), key=lambda made: made.cycles)
+    choices = [True] if program.rows % target.lanes == 0 else [False] if program.rows == 1 else [True, False]
+    best = min((_Planner(program.kernels, target.lanes, choice) for choice in choices), key=lambda made: made.cycles)
+    program.kernels = best.finished()
+    for buffer in program.buffers():
+        buffer.strides = best.strides[buffer]
 
 
 def _lay_out(buffer: Buffer, inner: int | None, padding: int) -> tuple[int, ...]:
@@ -34,7 +33,9 @@ def _lay_out(buffer: Buffer, inner: int | None, padding: int) -> tuple[int, ...]
     for dimension in reversed(order):
         strides[dimension] = stride
         stride = -(-stride * buffer.shape[dimension] // padding) * padding
-        if padding > 1 and stride * BYTES[buffer.dtype] % 512 == 0:  # or all rows would fall in a few cache sets
+        if (
+            padding > 1 and stride * BYTES[buffer.dtype] % 512 == 0
+        ):  # or all rows would fall in a few sets of the cache, whose lines have 64 bytes
             stride += 64 // BYTES[buffer.dtype]
     return tuple(strides)
 
@@ -60,20 +61,17 @@ def _in_stages(kernel: Kernel, lanes: int) -> list[Kernel]:
 
 
 class _Planner:
-    def __init__(self, lanes: int, batch_first: bool) -> None:
+    def __init__(self, kernels: Sequence[Kernel], lanes: int, batch_first: bool) -> None:
         self.lanes, self.batch_first = lanes, batch_first
         self.kernels: list[Kernel] = []
         self.needs: list[set[int]] = []  # of each kernel: those that must run before it
         self.writers: dict[Buffer, list[int]] = defaultdict(list)
         self.readers: dict[Buffer, list[int]] = defaultdict(list)
-        self.strides: Strides = {}
+        self.strides: dict[Buffer, tuple[int, ...]] = {}
         self.copies: dict[tuple[Buffer, int], Buffer] = {}
         self.cycles = 0.0
-
-    def plan(self, kernels: Sequence[Kernel]) -> Plan:
         for kernel in kernels:
             self._add(kernel)
-        return Plan(self._finished(), self.strides, self.cycles)
 
     def _add(self, kernel: Kernel) -> None:
         self.strides.update({buffer: buffer.strides for buffer in [*kernel.read, *kernel.written] if buffer.slot})
@@ -201,7 +199,7 @@ class _Planner:
 
     def _fuse(self, kernel: Kernel, alone: float) -> bool:
         """Compute an elementwise kernel inside one that makes its input, while that input is still in a register."""
-        if kernel.term or kernel.ordered or kernel.span or kernel.kept:
+        if kernel.term or kernel.ordered or kernel.span or kernel.materialize:
             return False
         before = self._before(kernel)
         last = before - self._ancestors(before)  # any other would have to run both before and after
@@ -243,7 +241,7 @@ class _Planner:
             return None
         return guest
 
-    def _finished(self) -> list[Kernel]:
+    def finished(self) -> list[Kernel]:
         """The kernels in an order that respects their needs, less the stores that fusion left unread."""
         order: dict[int, None] = {}
         pending = list(reversed(range(len(self.kernels))))

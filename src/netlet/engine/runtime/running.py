@@ -12,19 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from netlet.engine import jit
 from netlet.engine.bags import Bags, tensors_of
-from netlet.engine.runtime import DISMISSED, SEAT_WORDS, runtime_module
+from netlet.engine.runtime import jit
+from netlet.engine.runtime.support import DISMISSED, MAILBOX_WORDS, runtime_module
 
 Memory = Mapping[str, Any]
 """For each slot that the code names: a contiguous array, tensor or tensor's storage."""
-_SLICE = 0.04  # seconds
-_TRIAL = 0.002
+# These are chosen, not measured. They decide when control returns and how many threads help, never a result.
+_SLICE = 0.04  # seconds: too short for a person to notice after Ctrl-C
+_TRIAL = 0.002  # seconds: four trials cost about 1% of the slices between them
 _SLICES_BETWEEN_TRIALS = 16
-_CYCLES_A_SECOND = 3e9
-_C_LIBRARY: Any = (
-    ctypes.PyDLL(None) if sys.platform == "linux" else None
-)  # PyDLL keeps the GIL, so the new thread waits
+_CYCLES_A_SECOND = 3e9  # a usual clock rate; only the first slice's length depends on it
+_C_LIBRARY: Any = sys.platform == "linux" and ctypes.PyDLL(None)  # PyDLL keeps the GIL, so the new thread waits
 
 
 class StepInfo(NamedTuple):
@@ -51,7 +50,7 @@ def input_memory(inputs: Sequence[Any]) -> dict[str, Any]:
             one.check()
         for part, x in enumerate(tensors_of([one])):
             contiguous = np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x.detach().resolve_neg().contiguous()
-            memory[f"column {number} {part}"] = contiguous
+            memory[f"input {number} {part}"] = contiguous
     return memory
 
 
@@ -77,21 +76,11 @@ def _keep_off_this_cpu(thread: int) -> None:
 class _Runtime:
     def __init__(self) -> None:
         self._code = jit.load("runtime", lambda target: (runtime_module(target.is_x86), {}))
-        self.run, self.serve, self.shuffle = (
-            ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * count)(self._code.address(name))
-            for name, count in (("run", 7), ("serve", 2), ("shuffle", 4))
-        )
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)(self._code.address("run"))
+        self.serve = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(self._code.address("serve"))
 
 
 _runtime = functools.cache(_Runtime)
-
-
-def shuffled(rows: np.ndarray, passes: int, seed: int) -> np.ndarray:
-    """A line of `rows` for each pass, each in its own order. NumPy's shuffle would outlast a small network's steps."""
-    order = np.tile(rows.astype(np.int64, copy=False), (passes, 1))
-    if order.size:
-        _runtime().shuffle(address(order), order.size, len(rows), seed)
-    return order
 
 
 class Step:
@@ -176,13 +165,13 @@ class Loop:
 
     def _slice(self, stop: int, layout: Sequence[int], size: int) -> bool:
         runtime = _runtime()
-        team = _aligned_zeros(size * SEAT_WORDS * 8).view(np.int64)
+        team = _aligned_zeros(size * MAILBOX_WORDS * 8).view(np.int64)
         team[0] = size
         try:
             for part in range(1, size):
                 # Not a Thread, whose start waits until it has had a CPU. The team's memory lives as long as it does.
-                helper = _thread.start_new_thread(lambda seats, at: runtime.serve(address(seats), at), (team, part))
+                helper = _thread.start_new_thread(lambda boxes, at: runtime.serve(address(boxes), at), (team, part))
                 _keep_off_this_cpu(helper)
             return bool(runtime.run(address(self._progress), stop, *layout, address(team)))
         finally:
-            team[SEAT_WORDS::SEAT_WORDS] = DISMISSED
+            team[MAILBOX_WORDS::MAILBOX_WORDS] = DISMISSED

@@ -6,10 +6,10 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
-from netlet.engine.expressions import (
+from netlet.engine.ir.expressions import (
     FLOATS,
     Buffer,
     Constant,
@@ -20,8 +20,9 @@ from netlet.engine.expressions import (
     elements,
     maximum,
     minimum,
+    walk,
 )
-from netlet.engine.indexing import UNBOUNDED, ZERO, Axis, Index, Place, dense_strides, place_of
+from netlet.engine.ir.indexing import UNBOUNDED, ZERO, Axis, Index, Place, dense_strides, place_of
 
 Shape = tuple[int, ...]
 COMBINE: dict[str, Callable[[Expression, Expression], Expression]] = {
@@ -34,8 +35,8 @@ FAULT = Buffer((), "int32", "fault")
 """Set when a step meets data that PyTorch would refuse. The step then ends before it changes anything."""
 ORDER = Buffer((UNBOUNDED,), "int64", "order", (1,))
 """The numbers of the rows to visit."""
-_UNROLLED_TERMS = 4
-_TYPICAL_SPAN = 32
+_UNROLLED_TERMS = 4  # chosen to cover a 2 x 2 pooling window; not measured
+_TYPICAL_SPAN = 32  # the words of a short text: an estimate, not measured
 
 
 def neutral(combine: str, dtype: str) -> Constant:
@@ -43,7 +44,7 @@ def neutral(combine: str, dtype: str) -> Constant:
     return Constant({"sum": 0, "product": 1, "max": -largest, "min": largest}[combine], dtype)
 
 
-def outside(slot: str, shape: Sequence[int], dtype: str) -> Buffer:
+def external(slot: str, shape: Sequence[int], dtype: str) -> Buffer:
     """A contiguous array that the caller owns."""
     return Buffer(tuple(shape), dtype, slot, dense_strides(shape))
 
@@ -63,6 +64,22 @@ class Span:
     stop: Expression
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """How a kernel's loops run. Once it has one, its axes are in loop order and each element has one flat offset."""
+
+    tile: dict[Axis, int] = field(default_factory=dict)  # how many turns run together; whole vectors, for the lane axis
+    independent: dict[Axis, int] = field(default_factory=dict)  # axes that threads could share, and their tiles' counts
+    padded: tuple[bool, ...] = ()  # of each store: whether it may run past the lane axis' end, into padding
+    streams: bool = False  # whether it writes more than stays in cache
+    cycles: float = 0
+    parallel: Axis | None = None
+    threads: int = 1
+
+
+UNSCHEDULED = Schedule()
+
+
 @dataclass(eq=False, frozen=True)
 class Kernel:
     """At every point of `axes`: combine `term` over `reduced`, compute the stores' values, then store them."""
@@ -74,11 +91,13 @@ class Kernel:
     term: Expression | None = None
     span: Span | None = None
     defines: bool = False  # its one store fills a buffer that nothing else writes, point for point
-    kept: bool = False  # never computed inside its reader
+    materialize: bool = False  # never computed inside its reader
     ordered: bool = False  # several points may store to one place, so they must take turns
     batch: Axis | None = None  # the axis that runs over the batch's rows
     lane: Axis | None = None  # the axis that fills the vector lanes
     across: Axis | None = None  # in a transposing copy, the axis along which the source is read
+    schedule: Schedule = UNSCHEDULED
+    runs_for: str = "each step"  # or only for "new rows", or only for "a new run" of steps
 
     @cached_property
     def values(self) -> list[Expression]:
@@ -102,6 +121,16 @@ class Kernel:
         """How many turns `axis` takes, or can be expected to."""
         return min(axis.extent, _TYPICAL_SPAN) if self.span and axis is self.span.axis else axis.extent
 
+    @property
+    def points(self) -> int:
+        """How many times its innermost loop's body runs."""
+        return math.prod(self.length(axis) for axis in self.axes + self.reduced)
+
+    @cached_property
+    def addressed(self) -> list[Expression]:
+        """All that has indices: what it loads, its positions, and the targets of its stores."""
+        return [value for value in walk(self.values) if value.place] + [store.target for store in self.stores]
+
     def rewritten(self, rewriter: Rewriter) -> Kernel:
         return replace(
             self,
@@ -111,7 +140,7 @@ class Kernel:
         )
 
 
-Touch = Callable[[Callable[[Place, Expression, Expression], Sequence[Store]]], None]
+RowVisit = Callable[[Callable[[Place, Expression, Expression], Sequence[Store]]], None]
 """Adds a kernel that visits some rows of a gradient, and stores `body(place, value, counts)` for each."""
 
 
@@ -122,7 +151,7 @@ class Array:
     shape: Shape
     dtype: str
     at: Callable[[Place], Expression]
-    touches: tuple[Touch, ...] = ()  # of an embedding's gradient: the same values, as visits to the rows in use
+    row_visits: tuple[RowVisit, ...] = ()  # of an embedding's gradient: the same values, as visits to the rows in use
 
     @staticmethod
     def of(buffer: Buffer) -> Array:
@@ -143,16 +172,23 @@ def loops(shape: Sequence[int]) -> tuple[tuple[Axis, ...], tuple[Index, ...]]:
 class Program:
     """Kernels in an order that is right to run them in. The workspace starts as zeros and is never shared."""
 
-    def __init__(self) -> None:
+    def __init__(self, rows: int) -> None:
+        self.rows = rows  # in the batch
         self.kernels: list[Kernel] = []
+        self.ignores_row_order = False
 
-    def compute(self, shape: Sequence[int], value: Callable[[Place], Expression], *, kept: bool = False) -> Array:
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys(buffer for kernel in self.kernels for buffer in [*kernel.read, *kernel.written]))
+
+    def compute(
+        self, shape: Sequence[int], value: Callable[[Place], Expression], *, materialize: bool = False
+    ) -> Array:
         axes, place = loops(shape)
         result = value(place)
-        if not kept and not elements([result]):
+        if not materialize and not elements([result]):
             return Array(tuple(shape), result.dtype, value)
         buffer = Buffer(tuple(shape), result.dtype)
-        self.kernels.append(Kernel(axes, (Store(buffer.at(place), result),), defines=True, kept=kept))
+        self.kernels.append(Kernel(axes, (Store(buffer.at(place), result),), defines=True, materialize=materialize))
         return Array.of(buffer)
 
     def reduce(

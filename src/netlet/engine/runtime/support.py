@@ -1,12 +1,12 @@
-"""The native code that is the same for every network: the loop over steps, the threads' hand-over, and shuffling.
+"""The native code that is the same for every network: the loop over steps, and the threads' hand-over.
 
-A team is an array of 128-byte seats. Seat 0 holds the team's size; each other seat holds a state and one share of a
+A team is an array of 128-byte mailboxes. The first holds the team's size; each other holds a state and one share of a
 kernel. The leader takes back any share that its thread has not begun, so a thread that gets no CPU delays nobody.
 """
 
-SEAT_WORDS = 16
+MAILBOX_WORDS = 16  # two cache lines, which some processors fetch as a pair
 _IDLE, _OFFERED, _TAKEN, DISMISSED = range(4)
-_SEAT = "{i64, ptr, ptr, i64, i64, i64, [10 x i64]}"  # state, kernel, table, step, cursor, parts
+_MAILBOX = "{i64, ptr, ptr, i64, i64, i64, [10 x i64]}"  # state, kernel, table, step, cursor, parts
 _FIELDS = {"kernel": "ptr", "table": "ptr", "step": "i64", "cursor": "i64", "parts": "i64"}
 
 
@@ -19,13 +19,14 @@ def _pause(x86: bool) -> tuple[str, str]:
 
 def _fields(instruction: str) -> str:
     return "\n".join(
-        f"%at_{name} = getelementptr {_SEAT}, ptr %seat, i64 0, i32 {number}\n"
+        f"%at_{name} = getelementptr {_MAILBOX}, ptr %mailbox, i64 0, i32 {number}\n"
         + instruction.format(name=name, kind=kind)
         for number, (name, kind) in enumerate(_FIELDS.items(), 1)
     )
 
 
-def _share(x86: bool) -> str:
+def share_function(x86: bool) -> str:
+    """Runs a kernel's parts on a team. Part of every step's module."""
     declaration, pause = _pause(x86)
     return f"""{declaration}
 define internal void @share(ptr %team, ptr %kernel, ptr %table, i64 %step, i64 %cursor, i64 %most) nounwind noinline {{
@@ -39,9 +40,9 @@ offers:
   %offering = icmp ult i64 %to, %parts
   br i1 %offering, label %offer, label %own
 offer:
-  %seat = getelementptr {_SEAT}, ptr %team, i64 %to
+  %mailbox = getelementptr {_MAILBOX}, ptr %team, i64 %to
   {_fields("store {kind} %{name}, ptr %at_{name}")}
-  store atomic i64 {_OFFERED}, ptr %seat release, align 8
+  store atomic i64 {_OFFERED}, ptr %mailbox release, align 8
   %to_next = add i64 %to, 1
   br label %offers
 own:
@@ -49,7 +50,7 @@ own:
   br label %collect
 collect:
   %from = phi i64 [1, %own], [%from_next, %collected]
-  %state = getelementptr {_SEAT}, ptr %team, i64 %from
+  %state = getelementptr {_MAILBOX}, ptr %team, i64 %from
   %collecting = icmp ult i64 %from, %parts
   br i1 %collecting, label %look, label %done
 look:
@@ -71,10 +72,6 @@ collected:
 done:
   ret void
 }}"""
-
-
-SHARE = {x86: _share(x86) for x86 in (False, True)}
-"""Runs a kernel's parts on a team. Part of every step's module."""
 
 
 def _float_mode(x86: bool) -> tuple[str, str, str]:
@@ -116,6 +113,7 @@ start:
   br label %check
 check:
   %step = phi i64 [%first, %start], [%following, %advance]
+  %last_table = phi ptr [null, %start], [%table, %advance]
   %more = icmp slt i64 %step, %stop
   br i1 %more, label %take, label %done
 take:
@@ -130,9 +128,9 @@ take:
   %at_table = getelementptr [2 x ptr], ptr %steps, i64 %which, i64 1
   %function = load ptr, ptr %at_function
   %table = load ptr, ptr %at_table
-  %beginning = icmp eq i64 %step, %first
-  %new_rows = or i1 %beginning, %moving
-  %fault = call i32 %function(ptr %table, i64 %step, i64 %cursor, i1 %new_rows, ptr %team)
+  %new_run = icmp ne ptr %table, %last_table
+  %new_rows = or i1 %new_run, %moving
+  %fault = call i32 %function(ptr %table, i64 %step, i64 %cursor, i1 %new_run, i1 %new_rows, ptr %team)
   %fine = icmp eq i32 %fault, 0
   br i1 %fine, label %advance, label %done
 advance:
@@ -148,61 +146,24 @@ done:
 define void @serve(ptr %team, i64 %part) nounwind {{
 start:
   {flush}
-  %seat = getelementptr {_SEAT}, ptr %team, i64 %part
+  %mailbox = getelementptr {_MAILBOX}, ptr %team, i64 %part
   br label %look
 look:
-  %seen = load atomic i64, ptr %seat acquire, align 8
+  %seen = load atomic i64, ptr %mailbox acquire, align 8
   switch i64 %seen, label %wait [i64 {DISMISSED}, label %done  i64 {_OFFERED}, label %claim]
 wait:
   {pause}
   br label %look
 claim:
-  %attempt = cmpxchg ptr %seat, i64 {_OFFERED}, i64 {_TAKEN} acquire acquire
+  %attempt = cmpxchg ptr %mailbox, i64 {_OFFERED}, i64 {_TAKEN} acquire acquire
   %claimed = extractvalue {{i64, i1}} %attempt, 1
   br i1 %claimed, label %work, label %look
 work:
   {_fields("%{name} = load {kind}, ptr %at_{name}")}
   call void %kernel(ptr %table, i64 %step, i64 %cursor, i64 %part, i64 %parts)
-  store atomic i64 {_IDLE}, ptr %seat release, align 8
+  store atomic i64 {_IDLE}, ptr %mailbox release, align 8
   br label %look
 done:
   {restore}
-  ret void
-}}
-
-; Fisher and Yates' shuffle of each line, drawing from SplitMix64.
-define void @shuffle(ptr %order, i64 %size, i64 %line, i64 %seed) nounwind {{
-start:
-  br label %swap
-swap:
-  %here = phi i64 [0, %start], [%next, %swap]
-  %line_start = phi i64 [0, %start], [%next_line_start, %swap]
-  %counter = phi i64 [%seed, %start], [%a, %swap]
-  %a = add i64 %counter, u0x9E3779B97F4A7C15
-  %a_high = lshr i64 %a, 30
-  %a_mixed = xor i64 %a, %a_high
-  %b = mul i64 %a_mixed, u0xBF58476D1CE4E5B9
-  %b_high = lshr i64 %b, 27
-  %b_mixed = xor i64 %b, %b_high
-  %draw = mul i64 %b_mixed, u0x94D049BB133111EB
-  %next = add i64 %here, 1
-  %choices = sub i64 %next, %line_start
-  %wide_draw = zext i64 %draw to i128
-  %wide_choices = zext i64 %choices to i128
-  %scaled = mul i128 %wide_draw, %wide_choices
-  %wide_choice = lshr i128 %scaled, 64
-  %choice = trunc i128 %wide_choice to i64
-  %there = add i64 %line_start, %choice
-  %at_here = getelementptr i64, ptr %order, i64 %here
-  %at_there = getelementptr i64, ptr %order, i64 %there
-  %mine = load i64, ptr %at_here
-  %theirs = load i64, ptr %at_there
-  store i64 %theirs, ptr %at_here
-  store i64 %mine, ptr %at_there
-  %line_ends = icmp eq i64 %choices, %line
-  %next_line_start = select i1 %line_ends, i64 %next, i64 %line_start
-  %more = icmp ult i64 %next, %size
-  br i1 %more, label %swap, label %done
-done:
   ret void
 }}"""

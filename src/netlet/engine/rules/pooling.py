@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from netlet.engine.expressions import Buffer, Expression, Position, maximum, minimum, where
-from netlet.engine.indexing import Place
-from netlet.engine.program import Array, Program, Shape, filled
+from netlet.engine.ir.expressions import Buffer, Expression, Position, maximum, minimum, where
+from netlet.engine.ir.indexing import Place
+from netlet.engine.ir.program import Array, Program, Shape, filled
 from netlet.engine.rules.reductions import first_position
 from netlet.engine.rules.registry import Call, rule
 from netlet.engine.rules.shapes import embed
@@ -61,7 +61,7 @@ class _Pool:
             count = (minimum(start + width, size + margin) - maximum(start, -margin)) * count
         return count.cast("float32")
 
-    def spread(self, share: Callable[[Place, Place], Expression]) -> Array:
+    def input_gradient(self, share: Callable[[Place, Place], Expression]) -> Array:
         """The input's gradient, from the `share` that each window gives to each of its places."""
         overlapping = any(s < (n - 1) * d + 1 for s, n, d in zip(self.strides, self.window, self.dilation, strict=True))
         tiled = [size * width for size, width in zip(self.output[-2:], self.window, strict=True)]
@@ -104,7 +104,7 @@ def _max_pool(
 @rule("max_pool2d_with_indices_backward")
 def _max_pool_backward(call: Call, gradient: Array, x: Array, *options: Any) -> Array:
     pool, chosen = _pool(call, x, gradient.shape, *options[:4]), options[-1]
-    return pool.spread(
+    return pool.input_gradient(
         lambda at, turn: where(chosen.at(at).cast("int32").equals(pool.label(at, turn)), gradient.at(at), 0)
     )
 
@@ -128,7 +128,7 @@ def _average_pool(
 @rule("avg_pool2d_backward")
 def _average_pool_backward(call: Call, gradient: Array, x: Array, *options: Any) -> Array:
     pool = _pool(call, x, gradient.shape, *options[:3], [1])
-    return pool.spread(lambda at, _: gradient.at(at) * (1 / pool.divisor(at, *options[4:])))
+    return pool.input_gradient(lambda at, _: gradient.at(at) * (1 / pool.divisor(at, *options[4:])))
 
 
 @rule("adaptive_max_pool2d")

@@ -2,18 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 
-from netlet.engine.expressions import Buffer, Element, Expression, Rewriter
-from netlet.engine.program import FAULT, Kernel
+from netlet.engine.ir.expressions import Buffer, Element, Expression, Rewriter
+from netlet.engine.ir.program import FAULT, Kernel, Program
+from netlet.engine.targets import Target
 
 
-def inline(kernels: Sequence[Kernel]) -> list[Kernel]:
+def inline(program: Program, _: Target) -> None:
     # Backwards, so that a kernel's readers have their final form when its turn comes.
     kept: list[Kernel] = []
     readers: dict[Buffer, set[int]] = defaultdict(set)
-    changing = {buffer for kernel in kernels for buffer in kernel.written if buffer.slot}
-    for kernel in reversed(kernels):
+    changing = {buffer for kernel in program.kernels for buffer in kernel.written if buffer.slot}
+    for kernel in reversed(program.kernels):
         if not any(buffer.slot or readers[buffer] for buffer in kernel.written):
             continue
         home = len(kept)
@@ -25,18 +25,17 @@ def inline(kernels: Sequence[Kernel]) -> list[Kernel]:
             kept.append(kernel)
         for buffer in kernel.read:
             readers[buffer].add(home)
-    return kept[::-1]
+    program.kernels = kept[::-1]
 
 
 def _fits_inside(kernel: Kernel, reader: Kernel, changing: set[Buffer]) -> bool:
-    if not kernel.defines or kernel.kept or kernel.term:
+    if not kernel.defines or kernel.materialize or kernel.term:
         return False
     if not changing.isdisjoint(kernel.read) and (reader.ordered or not (changing - {FAULT}).isdisjoint(reader.written)):
         return False  # the weights that it reads may have been updated by then
     buffer = kernel.stores[0].target.buffer
     reads = sum(load.buffer is buffer for load in reader.loads)
-    points = math.prod(reader.length(axis) for axis in reader.axes + reader.reduced)
-    return reads * points <= math.prod(buffer.shape)  # nothing is computed twice
+    return reads * reader.points <= math.prod(buffer.shape)  # nothing is computed twice
 
 
 def _absorbed(kernel: Kernel, reader: Kernel) -> Kernel:

@@ -5,16 +5,19 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from netlet.engine import costs
-from netlet.engine.assembly import Function, Value, constant, constants, first_lanes
-from netlet.engine.expressions import Buffer, Constant, Element, Expression, Position, Total, elements
-from netlet.engine.indexing import CURSOR, STEP, Atom, Axis, Index, Quotient
-from netlet.engine.mathematics import Expansion
-from netlet.engine.program import COMBINE, neutral
-from netlet.engine.tiling import Schedule
+from netlet.engine.codegen.assembly import Function, Value, constant, constants, first_lanes
+from netlet.engine.codegen.mathematics import Expansion
+from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Position, Total, elements
+from netlet.engine.ir.indexing import CURSOR, STEP, Atom, Axis, Index, Quotient
+from netlet.engine.ir.program import COMBINE, Kernel, neutral
+from netlet.engine.passes import costs
 
 PARAMETERS = "ptr %table, i64 %step, i64 %cursor, i64 %part, i64 %parts"
-_UNROLLED_INSTRUCTIONS = 160
+# The longest code that is unrolled, in instructions. Both trade speed for compile time: estimates, not measured.
+_UNROLLED_ENDING = 160
+_UNROLLED_SUM = 48
+Locations = Mapping[Buffer, tuple[int, int]]
+"""Each buffer's entry in the table of addresses, and its offset in bytes from there."""
 
 
 class _Turn(NamedTuple):
@@ -116,20 +119,16 @@ class _Evaluation:
 
 
 class KernelWriter:
-    """`homes` gives each buffer's entry in the table of addresses, and its offset in bytes from there."""
-
-    def __init__(
-        self, schedule: Schedule, lanes: int, homes: Mapping[Buffer, tuple[int, int]], declarations: dict[str, None]
-    ) -> None:
-        self.schedule, self.lanes, self.homes = schedule, lanes, homes
-        self.kernel = schedule.kernel.rewritten(Expansion())
+    def __init__(self, kernel: Kernel, lanes: int, locations: Locations, declarations: dict[str, None]) -> None:
+        self.schedule, self.lanes, self.locations = kernel.schedule, lanes, locations
+        self.kernel = kernel.rewritten(Expansion())
         self.function = Function(declarations)
         lane = self.kernel.lane
         slopes = [(x.buffer.slot, x.place[0].slope(lane)) for x in self.kernel.loads] if lane else []
         # Where every access may run into padding, the last vector needs no code of its own.
         self.overruns = (
             lane in self.kernel.axes
-            and all(self.schedule.spacious)
+            and all(self.schedule.padded)
             and all(slope == 0 or (slope == 1 and not slot) for slot, slope in slopes)
         )
 
@@ -139,7 +138,7 @@ class KernelWriter:
         return self.function.text(f"internal void @{name}({PARAMETERS})")
 
     def base(self, buffer: Buffer) -> Value:
-        entry, offset = self.homes[buffer]
+        entry, offset = self.locations[buffer]
         pointer = self.function.load(
             self.function.offset(Value("%table", "pointer"), "pointer", constant(entry)), "pointer"
         )
@@ -171,7 +170,7 @@ class KernelWriter:
             start, stop = (here.clamped(bound, axis.extent) for bound in (span.start, span.stop))
             return self.function.loop(start, stop, whole_tile, carried)
         whole, rest = divmod(-(-axis.extent // width) * width if self.overruns else axis.extent, size * width)
-        if axis is self.schedule.shared:
+        if axis is self.schedule.parallel:
             start, stop = (self._share(whole + bool(rest), end) for end in (0, 1))
             beyond = self.function.operate("less", constant(whole), stop)
             if whole:
@@ -199,7 +198,7 @@ class KernelWriter:
         elif self.kernel.lane in self.kernel.reduced:
             self._finish_across_lanes(tile, self._reduce(tile))
         else:
-            if self.schedule.shared or self.schedule.streams:
+            if self.schedule.parallel or self.schedule.streams:
                 self._claim(tile)
             self._finish_tile(tile, self._reduce(tile))
 
@@ -251,7 +250,7 @@ class KernelWriter:
 
         axes = sorted(kernel.reduced, key=lambda a: a is kernel.lane)
         work = len(points) * costs.term_instructions(kernel)
-        short = [a for a in axes[-1:] if costs.vectors(kernel, [a], kernel.lane, self.lanes) * work <= 48]
+        short = [a for a in axes[-1:] if costs.vectors(kernel, [a], kernel.lane, self.lanes) * work <= _UNROLLED_SUM]
         return self._nest(axes, tile, add_terms, [nothing] * len(points), short)
 
     def _finish(self, point: Point, total: Value | None) -> None:
@@ -259,14 +258,14 @@ class KernelWriter:
         width = self.lanes if self.kernel.lane else 1
         values = [self.function.widen(here.value(store.value), width) for store in self.kernel.stores]
         pointers = [here.address(store.target)[0] for store in self.kernel.stores]
-        for value, pointer, spacious in zip(values, pointers, self.schedule.spacious, strict=True):
-            self.function.store(value, pointer, None if spacious and pointer.width == 1 else here.valid())
+        for value, pointer, padded in zip(values, pointers, self.schedule.padded, strict=True):
+            self.function.store(value, pointer, None if padded and pointer.width == 1 else here.valid())
 
     def _finish_tile(self, tile: Tile, totals: Sequence[Value]) -> None:
         points = _points(tile)
         rolled = [axis for axis, turns in tile.items() if len(turns) > 1 and axis is not self.kernel.lane]
         work = len(points) * costs.instructions(store.value for store in self.kernel.stores)
-        if work <= _UNROLLED_INSTRUCTIONS or not rolled:
+        if work <= _UNROLLED_ENDING or not rolled:
             for point, total in zip(points, totals, strict=True):
                 self._finish(point, total)
             return

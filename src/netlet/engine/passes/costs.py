@@ -1,17 +1,21 @@
-"""Rough costs in cycles. They only steer choices, so being wrong costs speed and never correctness."""
+"""Rough costs in cycles. They only steer choices, so being wrong costs speed and never correctness.
+
+Unless a comment says otherwise, a figure here or in another pass is an estimate that was not measured on its own.
+They are judged together, by the times of `benchmarks/steps.py`; run that after changing one.
+"""
 
 import math
 from collections.abc import Iterable
 
-from netlet.engine.expressions import BYTES, Element, Expression, walk
-from netlet.engine.indexing import Axis
-from netlet.engine.program import Kernel
+from netlet.engine.ir.expressions import BYTES, Element, Expression, walk
+from netlet.engine.ir.indexing import Axis
+from netlet.engine.ir.program import Kernel
 
-CACHE = 400_000  # bytes that can be counted on to stay in the second-level cache
+CACHE = 400_000  # bytes: most of a 512 KB second-level cache, a hardware figure
 TRANSPOSE = 3.5  # for each vector
 GATHER = 2.0  # for each lane
 HORIZONTAL_SUM = 2.0  # for each result
-_OPERATIONS = {
+_OPERATIONS = {  # in instructions; the functions' are rough counts from `codegen.mathematics`
     **dict.fromkeys(["constant", "total", "bits"], 0),
     **dict.fromkeys(["divide", "sqrt"], 6),
     **dict.fromkeys(["exp", "expm1"], 15),

@@ -1,4 +1,4 @@
-"""The forms of data that `fit` takes, as columns that the engine can read wherever that is possible."""
+"""The forms of data that `fit` takes, as tensors that the engine can read wherever that is possible."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ from netlet.training.eager import Batch
 class TrainingData:
     inputs: list[Input]
     targets: list[Tensor]
-    rows: np.ndarray  # those of the columns that take part
+    rows: np.ndarray  # those of the tensors that take part
     batch_size: int
     shuffle: bool
     sampler: Iterable[int] | None = None  # a DataLoader's own way to draw rows
     drop_last: bool = False
-    loader: data.DataLoader | None = None  # where there are no columns, and Python must make each batch
+    loader: data.DataLoader | None = None  # where there are no tensors, and Python must make each batch
 
     @property
     def rows_a_pass(self) -> int:
@@ -40,12 +40,12 @@ class TrainingData:
             if not isinstance(batch, Sequence) or len(batch) < 2:
                 raise NetletError("each item of a Dataset must be its inputs and then its target")
             yield (
-                [x.to(device) for x in columns_of(batch[0] if len(batch) == 2 else batch[:-1])],
+                [x.to(device) for x in as_inputs(batch[0] if len(batch) == 2 else batch[:-1])],
                 [batch[-1].to(device)],
             )
 
 
-def _column(values: Any) -> Any:
+def _as_input(values: Any) -> Any:
     if isinstance(values, Bags):
         values.check()
     if isinstance(values, Tensor | Bags):
@@ -58,23 +58,23 @@ def _column(values: Any) -> Any:
     )
 
 
-def columns_of(given: Any) -> list[Any]:
+def as_inputs(given: Any) -> list[Any]:
     """Tensors for one array, or for a tuple of them. NumPy's floats become PyTorch's default type."""
     several = isinstance(given, tuple | list) and given and all(isinstance(x, Tensor | Bags) for x in given)
-    return [_column(values) for values in (given if several or isinstance(given, tuple) else [given])]
+    return [_as_input(values) for values in (given if several or isinstance(given, tuple) else [given])]
 
 
-def check_lengths(columns: Sequence[Input]) -> None:
-    lengths = [0 if isinstance(column, Tensor) and not column.dim() else len(column) for column in columns]
+def check_lengths(tensors: Sequence[Input]) -> None:
+    lengths = [0 if isinstance(x, Tensor) and not x.dim() else len(x) for x in tensors]
     if len(set(lengths)) != 1 or not lengths[0]:
         raise NetletError(f"inputs and targets must all have the same number of rows, at least one; got {lengths}")
 
 
-def source_of(X: Any, y: Any, batch_size: int, shuffle: bool) -> TrainingData:
+def training_data(X: Any, y: Any, batch_size: int, shuffle: bool) -> TrainingData:
     if not isinstance(X, data.Dataset | data.DataLoader):
         if y is None:
             raise NetletError("y is needed, unless X is a Dataset or a DataLoader")
-        inputs, targets = columns_of(X), columns_of(y)
+        inputs, targets = as_inputs(X), as_inputs(y)
         check_lengths(inputs + targets)
         return TrainingData(inputs, targets, np.arange(len(inputs[0])), batch_size, shuffle)
     if y is not None:

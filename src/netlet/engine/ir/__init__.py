@@ -1,0 +1,1 @@
+"""The intermediate representation: a program of kernels, made of expressions and indices."""

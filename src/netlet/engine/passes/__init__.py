@@ -1,0 +1,1 @@
+"""Each pass makes a program faster, and leaves its results as they are, to rounding."""

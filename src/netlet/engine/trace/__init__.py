@@ -1,0 +1,1 @@
+"""Runs a step once in PyTorch, and records its operations."""
