@@ -6,6 +6,7 @@ import random
 
 import pytest
 import torch
+from llvmlite import binding as llvm
 from parity import Net, check, sgd
 from torch import nn, optim
 
@@ -90,6 +91,8 @@ def test_random_network_trains_as_in_pytorch(target, seed, monkeypatch):
 
 
 def test_compiles_for_aarch64(monkeypatch):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
     arm, objects = Target("aarch64-unknown-linux-gnu", "generic", "+neon", 4, 32), []
 
     def assemble_only(signature, write):

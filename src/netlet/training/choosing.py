@@ -29,8 +29,9 @@ def reason_to_stay(trace: Trace, steps: float | None, compilations: int = 1, bat
     operations, multiplications = len(trace.operations), trace.multiplications()
     if multiplications + 30 * trace.elements() > _LARGEST_STEP or operations > _MOST_OPERATIONS:
         return TOO_LARGE
-    # Estimates in seconds for a recent desktop core, not fitted to measurements. Only the ratio of the two sums
-    # matters; `short_jobs` in benchmarks/engine_manners.py shows whether it picks the faster engine.
+    # Rough estimates in seconds; only the ratio of the two sums matters, and they lean towards PyTorch. On one thread
+    # of an AVX2 EPYC, compiling four perceptrons paid off after 320 to 390 steps, where these say 960 to 1,260, and a
+    # small convolutional network after 70, where these say 340.
     saved = (60e-6 + operations * 7e-6) / batched + trace.elements() * 2e-10 + multiplications * 2e-12
     saved += trace.count("_embedding_bag") * 300e-6 / batched + trace.elements("max_pool") * 2.5e-9
     compiling = operations * 0.005 + trace.count("mm", "addmm", "bmm") * 0.02 + trace.count("convolution") * 0.1

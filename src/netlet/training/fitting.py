@@ -69,10 +69,8 @@ def fit(
         _check_count("patience", patience, 1)
         if validation is None:
             raise NetletError("patience needs validation data")
-    data, scheduling = (
-        training_data(X, y, int(batch_size), shuffle),
-        Scheduling(scheduler, scheduler_interval, optimizer),
-    )
+    data = training_data(X, y, int(batch_size), shuffle)
+    scheduling = Scheduling(scheduler, scheduler_interval, optimizer)
     steps_an_epoch = math.ceil(data.rows_a_pass / data.batch_size)
     trainer = Trainer(
         module,

@@ -85,7 +85,7 @@ class Predictor:
             return self.module(*(x.to(device) for x in tensors))
         cuts = pairwise([*range(0, rows - 1, size), rows])  # never one row alone, which `squeeze()` would flatten
         outputs = [self.module(*(x[start:stop].to(device) for x in tensors)) for start, stop in cuts]
-        return tree_map(lambda *tensors: None if tensors[0] is None else torch.cat(tensors), *outputs)
+        return tree_map(lambda *parts: None if parts[0] is None else torch.cat(parts), *outputs)
 
 
 def predict(module: nn.Module, inputs: Any, *, engine: str = "auto", threads: int | None = None) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
@@ -22,7 +22,7 @@ from netlet.engine.ir.expressions import (
     minimum,
     walk,
 )
-from netlet.engine.ir.indexing import UNBOUNDED, ZERO, Axis, Index, Place, dense_strides, place_of
+from netlet.engine.ir.indexing import UNBOUNDED, ZERO, Axis, Index, Place, dense_strides, place_of, ravel
 
 Shape = tuple[int, ...]
 COMBINE: dict[str, Callable[[Expression, Expression], Expression]] = {
@@ -35,7 +35,7 @@ FAULT = Buffer((), "int32", "fault")
 """Set when a step meets data that PyTorch would refuse. The step then ends before it changes anything."""
 ORDER = Buffer((UNBOUNDED,), "int64", "order", (1,))
 """The numbers of the rows to visit."""
-_UNROLLED_TERMS = 4  # chosen to cover a 2 x 2 pooling window; not measured
+_UNROLLED_TERMS = 4  # enough for a 2 x 2 pooling window; not measured
 _TYPICAL_SPAN = 32  # the words of a short text: an estimate, not measured
 
 
@@ -130,6 +130,14 @@ class Kernel:
     def addressed(self) -> list[Expression]:
         """All that has indices: what it loads, its positions, and the targets of its stores."""
         return [value for value in walk(self.values) if value.place] + [store.target for store in self.stores]
+
+    def relooped(self, loops: Mapping[Axis, Sequence[Axis]]) -> Kernel:
+        """With each of these axes replaced by a nest of others, which may be empty."""
+        indices = {old: ravel(place_of(new), dense_strides([x.extent for x in new])) for old, new in loops.items()}
+        axes, reduced = (
+            tuple(x for old in group for x in loops.get(old, [old])) for group in (self.axes, self.reduced)
+        )
+        return replace(self.rewritten(Rewriter(indices)), axes=axes, reduced=reduced)
 
     def rewritten(self, rewriter: Rewriter) -> Kernel:
         return replace(

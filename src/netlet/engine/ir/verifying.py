@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from netlet.engine.ir.expressions import Element, Total, walk
+from netlet.engine.ir.expressions import Buffer, Element, Total, walk
 from netlet.engine.ir.indexing import CURSOR, STEP, UNBOUNDED, Quotient
 from netlet.engine.ir.program import FAULT, UNSCHEDULED, Kernel, Program
 
 
 def verify(program: Program, stage: str) -> None:
-    written = set()
+    written: set[Buffer] = set()
     for number, kernel in enumerate(program.kernels):
         breaches = list(_breaches(kernel))
         written.update(kernel.written)

@@ -1,7 +1,7 @@
 """Rough costs in cycles. They only steer choices, so being wrong costs speed and never correctness.
 
 Unless a comment says otherwise, a figure here or in another pass is an estimate that was not measured on its own.
-They are judged together, by the times of `benchmarks/steps.py`; run that after changing one.
+`benchmarks/steps.py` shows their effect together; run it after changing one.
 """
 
 import math

@@ -228,7 +228,7 @@ class _Planner:
         axes = {mine: theirs for mine, theirs in pairs.items() if mine and theirs and mine.extent == theirs.extent}
         if set(axes) != set(kernel.axes) or set(axes.values()) != set(host.axes) or len(axes) != len(host.axes):
             return None
-        guest = kernel.rewritten(Rewriter({mine: Index.of(theirs) for mine, theirs in axes.items()}))
+        guest = kernel.relooped({mine: [theirs] for mine, theirs in axes.items()})
         guest = replace(guest, axes=host.axes, batch=axes.get(kernel.batch))  # type: ignore[arg-type]
         own = {store.target.key for store in host.stores + guest.stores}
         shared = [x for x in guest.loads if x.buffer in host.written] + [

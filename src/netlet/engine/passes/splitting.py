@@ -17,25 +17,15 @@ def split_loops(program: Program, _: Target) -> None:
     program.kernels = splitter.kernels
 
 
-def _splits(kernel: Kernel) -> Iterator[tuple[Axis, int]]:
-    """Axes that some index divides, each with the size of the inner part that would end the division."""
+def _splits(kernel: Kernel) -> Iterator[dict[Axis, list[Axis]]]:
+    """Axes that some index divides, each with the two parts that would end the division."""
     for value in kernel.addressed:
         for quotient in (atom for index in value.place for atom in index.atoms() if isinstance(atom, Quotient)):
             for axis, factor in quotient.dividend.terms.items():
                 size, rest = divmod(quotient.divisor, abs(factor))
                 fixed = axis in kernel.axes + kernel.reduced and not (kernel.span and axis is kernel.span.axis)
                 if isinstance(axis, Axis) and fixed and not rest and 1 < size < axis.extent and axis.extent % size == 0:
-                    yield axis, size
-
-
-def _split(kernel: Kernel, axis: Axis, size: int) -> Kernel:
-    parts = Axis(axis.extent // size), Axis(size)
-    kernel = kernel.rewritten(Rewriter({axis: ravel(place_of(parts), (size, 1))}))
-    axes, reduced = (
-        tuple(part for old in group for part in (parts if old is axis else [old]))
-        for group in (kernel.axes, kernel.reduced)
-    )
-    return replace(kernel, axes=axes, reduced=reduced)
+                    yield {axis: [Axis(axis.extent // size), Axis(size)]}
 
 
 def _has_quotient(index: Index) -> bool:
@@ -55,7 +45,7 @@ class _Splitter:
             points = kernel.points
             kernel = kernel.rewritten(Rewriter(load=lambda element: self._flattened(element, points)))
         while found := next(_splits(kernel), None):
-            kernel = _split(kernel, *found)
+            kernel = kernel.relooped(found)
         kernel = replace(kernel, batch=self._batch_axis(kernel))
         if kernel.defines:
             (store,) = kernel.stores

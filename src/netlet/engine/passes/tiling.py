@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from netlet.engine.ir.expressions import Element, Rewriter, elements
-from netlet.engine.ir.indexing import ZERO, Axis, Index, ravel
+from netlet.engine.ir.indexing import Axis, ravel
 from netlet.engine.ir.program import Kernel, Program, Schedule, Store
 from netlet.engine.passes import costs
 from netlet.engine.targets import Target
@@ -75,13 +75,8 @@ def _joined(kernel: Kernel) -> Kernel:
                 continue
             if slopes[outer] == [slope * inner.extent for slope in slopes[inner] if slope is not None]:
                 both = Axis(outer.extent * inner.extent)
-                axes, reduced = (
-                    tuple(both if axis is inner else axis for axis in old if axis is not outer)
-                    for old in (kernel.axes, kernel.reduced)
-                )
-                kernel = kernel.rewritten(Rewriter({outer: ZERO, inner: Index.of(both)}))
                 lane = both if kernel.lane is inner else kernel.lane
-                return _joined(replace(kernel, axes=axes, reduced=reduced, lane=lane))
+                return _joined(replace(kernel.relooped({outer: [], inner: [both]}), lane=lane))
     return kernel
 
 

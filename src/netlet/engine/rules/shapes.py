@@ -95,6 +95,8 @@ def _cat(call: Call, parts: Sequence[Array], dimension: int = 0) -> Array:
 def _slice_backward(call: Call, gradient: Array, _: Any, dimension: int, start: int, stop: int, step: int) -> Array:
     if gradient.shape == call.shape:
         return gradient
+    if 0 in gradient.shape:
+        return filled(call.shape, 0, call.dtype)
     buffer, first = Buffer(call.shape, call.dtype), slice(start, stop).indices(call.shape[dimension])[0]
     call.program.put(buffer, gradient, lambda place: replaced(place, dimension, place[dimension] * step + first))
     return Array.of(buffer)

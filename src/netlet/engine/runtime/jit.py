@@ -32,9 +32,8 @@ class Code:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         self._engine.finalize_object()
-
-    def address(self, function: str) -> int:
-        return int(self._engine.get_function_address(function))
+        # Remembered, since a call into LLVM waits for any compilation that is under way.
+        self.address: Callable[[str], int] = functools.cache(self._engine.get_function_address)
 
 
 def assemble(text: str, target: Target) -> bytes:

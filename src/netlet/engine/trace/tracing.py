@@ -23,7 +23,7 @@ _CONTRACTIONS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}
 class Trace:
     rows: int
     operations: list[Operation]
-    inputs: list[list[TensorView]]  # of each input and target: its one tensor, or the parts of its Bags
+    inputs: list[list[TensorView]]  # of each input and target of the step: its one tensor, or the parts of its Bags
     results: list[TensorView | None]
     leaves: dict[int, Tensor]
     leaf_views: list[tuple[TensorView, int]]  # with the size of the storage, in elements
