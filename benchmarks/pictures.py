@@ -16,7 +16,7 @@ from torch import nn
 
 import netlet
 from netlet.data.picture_folders import read_album
-from netlet.models.pictures import PictureRecipe
+from netlet.learners.pictures.network import PictureLearner
 
 PEER_BATCH = 128
 
@@ -54,7 +54,7 @@ def peer(train, test, epochs, seed):
 
 def ours(train, test, effort, seed):
     """The loop's time is all of training the members: tracing, loading the code and the held-out checks too."""
-    loops, train_member = [], PictureRecipe.train
+    loops, train_member = [], PictureLearner.train
 
     def timed(*arguments):
         began = process_time()
@@ -64,7 +64,7 @@ def ours(train, test, effort, seed):
 
     options = {"effort": effort, "n_jobs": 1, "random_state": seed}
     netlet.Classifier(**options, options={"epochs": 0.01}).fit(*train)  # imports, and fills the cache
-    with patch.object(PictureRecipe, "train", timed):
+    with patch.object(PictureLearner, "train", timed):
         began = process_time()
         model = netlet.Classifier(**options).fit(*train)
         whole = process_time() - began

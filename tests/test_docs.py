@@ -9,7 +9,7 @@ import typer.main
 
 import netlet
 from netlet.cli.app import app
-from netlet.models.estimators import Estimator
+from netlet.estimators import Estimator
 
 ROOT = Path(__file__).parent.parent
 PAGES = {str(path.relative_to(ROOT)): path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
@@ -53,7 +53,7 @@ def test_the_reference_has_every_command_and_option():
 def test_the_reference_has_every_public_name():
     model = netlet.Classifier(model="linear").fit({"x": [0.1, 0.4, 0.2, 0.9, 0.7, 0.8]}, list("aaabbb"))
     members = {*vars(model), *vars(Estimator), *vars(netlet.Classifier), *vars(netlet.Regressor)}
-    public = {name for name in members if not name.startswith(("_", "set_"))} - {"task", "fitted_"}
+    public = {name for name in members if not name.startswith(("_", "set_"))} - {"result_"}
     assert {*netlet.__all__, *public} <= set(re.findall(r"`(\w+)", text("docs/api.md")))
 
 

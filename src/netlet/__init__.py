@@ -6,14 +6,14 @@ from typing import Any
 # Loaded on first use, so that the command line starts without PyTorch.
 _HOMES = {
     "Bags": "netlet.engine.bags",
-    "Classifier": "netlet.models.estimators",
+    "Classifier": "netlet.estimators",
     "History": "netlet.training.fitting",
     "NetletError": "netlet.errors",
     "NotCompilable": "netlet.errors",
-    "Regressor": "netlet.models.estimators",
+    "Regressor": "netlet.estimators",
     "fit": "netlet.training.fitting",
-    "load": "netlet.models.file",
-    "on_cluster": "netlet.training.cluster",
+    "load": "netlet.estimators",
+    "on_cluster": "netlet.parallel.cluster",
     "predict": "netlet.training.prediction",
 }
 __all__ = list(_HOMES)

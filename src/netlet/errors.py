@@ -1,5 +1,7 @@
 """The errors that netlet raises on purpose."""
 
+from netlet.terms import option
+
 
 class NetletError(ValueError):
     """A mistake that the user can mend. The command line prints the message and exits with status 2."""
@@ -10,4 +12,5 @@ class NotCompilable(NetletError):
 
 
 class Diverged(NetletError):
-    """A network's loss grew without bound."""
+    def __str__(self) -> str:  # worded where it is shown, since it is raised on other threads and machines
+        return f"Training diverged: the loss grew without bound. Try a smaller learning rate ({option('lr')})."

@@ -44,3 +44,7 @@ def counted(count: int, noun: str) -> str:
 def quoted(names: Collection[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, list(names)[:most])) + more
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(map(repr, names[:-1])), repr(names[-1])]))

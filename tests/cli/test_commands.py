@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 
 from netlet.data.tables import read_table
-from netlet.models.estimators import Estimator
 
 LINEAR = ["--model", "linear", "--threads", "1"]
 
@@ -180,7 +179,7 @@ def test_ctrl_c_ends_quietly(netlet, monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Estimator, "fit", interrupted)
+    monkeypatch.setattr("netlet.pipeline.fitting.fit", interrupted)
     assert "Stopped" in netlet("train", "shop.csv", "--target", "sold", status=130).err
     assert not Path("model.netlet").exists()
 

@@ -93,7 +93,7 @@ def test_an_assumed_thousands_mark_is_noted():
 
 def test_dates_that_fit_either_order_are_refused_unless_something_settles_it():
     unclear = repeated("01/02/2024", "03/04/2024")
-    with pytest.raises(NetletError, match=r"0./0./2024 could have the day or the month first.*x=date:day-first"):
+    with pytest.raises(NetletError, match=r"0./0./2024 could have the day or the month first.*'x': 'date:day-first'"):
         reading("x", unclear)
     assert reading("x", unclear, types={"x": "date:month-first"}).spelling == "month-first"
     assert reading("x", [*unclear[1:], "13/04/2024"]).spelling == "day-first"

@@ -4,8 +4,16 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn import metrics
 
-from netlet.evaluation.calibration import RESTRAINT, blend
-from netlet.evaluation.metrics import Scorer, losses
+from netlet.evaluation.metrics import Scorer
+from netlet.tasks.classification import Classification
+from netlet.tasks.losses import RESTRAINT
+from netlet.tasks.regression import Regression
+
+
+def scorer(truth, weight, clusters):
+    if truth.ndim == 1:
+        return Scorer(Classification(["y"], np.unique(truth)), truth, weight, clusters)
+    return Scorer(Regression(["a", "b"][: truth.shape[1]], False), truth, weight, clusters)
 
 
 def classes(random, rows, count=2):
@@ -30,13 +38,13 @@ def test_class_metrics_agree_with_scikit_learn(count):
     }
     if count == 2:
         expected["auc"] = metrics.roc_auc_score(truth, chances[:, 1], sample_weight=weight)
-    assert Scorer(truth, weight, None, ["y"]).metrics(chances) == pytest.approx(expected)
+    assert scorer(truth, weight, None).metrics(chances) == pytest.approx(expected)
 
 
 def test_number_metrics_agree_with_scikit_learn():
     random = np.random.default_rng(0)
     (truth, predicted), weight = numbers(random, 300), random.uniform(0.1, 3, 300)
-    found = Scorer(truth, weight, None, ["a", "b"]).metrics(predicted)
+    found = scorer(truth, weight, None).metrics(predicted)
     oracles = {"rmse": metrics.root_mean_squared_error, "mae": metrics.mean_absolute_error, "r2": metrics.r2_score}
     for name, oracle in oracles.items():
         assert found[name] == pytest.approx(oracle(truth, predicted, sample_weight=weight))
@@ -48,17 +56,17 @@ def test_number_metrics_agree_with_scikit_learn():
 def test_intervals_hold_the_true_value_19_times_in_20(draw, copies):
     random = np.random.default_rng(1)
     truth, predicted = draw(random, 200_000)
-    true_values = Scorer(truth, None, None, ["a", "b"]).metrics(predicted)
+    true_values = scorer(truth, None, None).metrics(predicted)
     hits = []
     for start in range(0, 120_000, 300):
         rows = np.repeat(np.arange(start, start + 300), copies)
-        intervals = Scorer(truth[rows], None, rows, ["a", "b"]).intervals(predicted[rows])
+        intervals = scorer(truth[rows], None, rows).intervals(predicted[rows])
         hits.append([low <= true_values[name] <= high for name, (low, high) in intervals.items()])
     assert np.mean(hits, axis=0) == pytest.approx(0.95, abs=0.035)
 
 
 def test_a_perfect_score_on_few_rows_is_not_certain():
-    low, high = Scorer(np.arange(20) % 2, None, None, ["y"]).intervals(np.eye(2)[np.arange(20) % 2])["accuracy"]
+    low, high = scorer(np.arange(20) % 2, None, None).intervals(np.eye(2)[np.arange(20) % 2])["accuracy"]
     assert (low, high) == pytest.approx((0.839, 1), abs=1e-3)
 
 
@@ -69,24 +77,24 @@ def test_blending_finds_the_best_factors(boldness):
     outputs = boldness * (np.log(chances) + random.normal(size=(2, 1000, 3)) * np.array([0.3, 1])[:, None, None])
 
     def loss(factors):
-        fit = losses(truth, softmax(np.tensordot(factors, outputs, 1), axis=1)).sum()
+        fit = Classification.loss.of_predictions(truth, softmax(np.tensordot(factors, outputs, 1), axis=1)).sum()
         return fit + RESTRAINT / 2 * np.square(factors - 0.5).sum()
 
     best = minimize(loss, [0.1 / boldness] * 2, bounds=[(0, None)] * 2).fun
-    assert loss(blend(outputs, np.zeros(3), truth, np.ones(1000))) < best + 0.5
+    assert loss(Classification.loss.blend(outputs, np.zeros(3), truth, np.ones(1000))) < best + 0.5
 
 
 def test_blending_numbers_favours_the_better_variant():
     random = np.random.default_rng(3)
     truth = random.normal(size=(5000, 1))
     outputs = truth + random.normal(size=(2, 5000, 1)) * np.array([1, 2])[:, None, None]
-    assert blend(outputs, np.zeros(1), truth, np.ones(5000)) == pytest.approx([0.8, 0.2], abs=0.02)
+    assert Regression.loss.blend(outputs, np.zeros(1), truth, np.ones(5000)) == pytest.approx([0.8, 0.2], abs=0.02)
 
 
 def test_two_groups_that_agree_by_luck_give_no_narrow_interval():
     errors = np.tile(np.random.default_rng(0).normal(size=(10, 1)), (2, 1))
     grouped, independent = (
-        np.ptp(Scorer(errors, None, clusters, ["y"]).intervals(0 * errors)["mae"])
+        np.ptp(scorer(errors, None, clusters).intervals(0 * errors)["mae"])
         for clusters in (np.repeat([0, 1], 10), None)
     )
     assert grouped > independent > 0

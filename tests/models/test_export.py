@@ -6,12 +6,10 @@ import numpy as np
 import onnxruntime
 import polars as pl
 import pytest
-import torch
 
 import netlet
 from netlet.cli.app import run
-from netlet.features.table import DATE_CYCLES, DATE_NUMBERS
-from netlet.models.export_steps import DATE_PARTS
+from netlet.encoders.dates import PARTS
 
 TINY = {"effort": "quick", "epochs": 3, "engine": "torch", "n_jobs": 1, "random_state": 0}
 
@@ -105,9 +103,10 @@ def test_pictures_match(tmp_path, dtype, scale):
 
 def test_every_part_of_a_date_agrees_with_numpy():
     seconds = np.random.default_rng(0).integers(-2e10, 4e10, 200_000)
-    parts = DATE_NUMBERS | {name: cycle for name, (_, cycle) in DATE_CYCLES.items()}
-    for name, part in parts.items():
-        np.testing.assert_array_equal(DATE_PARTS[name](torch.from_numpy(seconds)), part(seconds))
+    moments = pl.from_epoch(pl.Series(seconds), "s").dt
+    expected = {"day of month": moments.day(), "month": moments.month() - 1, "weekday": moments.weekday() - 1}
+    for name, values in (expected | {"hour": moments.hour()}).items():
+        np.testing.assert_array_equal(PARTS[name](seconds), values)
 
 
 def test_the_command_keeps_columns_apart_from_the_graphs_own_names(tmp_path, capsys):

@@ -9,7 +9,7 @@ import safetensors.numpy
 
 import netlet
 from netlet import Classifier, NetletError
-from netlet.models import file
+from netlet.model import file
 
 SAVED = sorted(Path(__file__).with_name("saved").glob("*.netlet"))
 random = np.random.default_rng(0)

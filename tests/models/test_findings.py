@@ -38,7 +38,7 @@ def test_a_column_that_gives_the_class_away(random, table, form):
     }[form]
     model = fit(Classifier, table.with_columns(pl.Series("life boat", leak)), y)
     [finding] = found(model, "leak")
-    assert finding["columns"] == ["life boat"] and "--drop 'life boat'" in finding["message"]
+    assert finding["columns"] == ["life boat"] and "drop=['life boat']" in finding["message"]
     assert model.columns_["life boat"] != "ignored"
     assert model.metrics_["accuracy"] > 0.8 > model.scores_.without_leaks["accuracy"]
     assert model.scores_.without_leaks == fit(Classifier, table, y).metrics_
@@ -117,7 +117,7 @@ def test_a_class_with_one_row_is_learned_but_not_scored(table):
 def test_a_network_that_loses_to_the_linear_baseline(random, table):
     y = table["age"] + random.normal(0, 0.3, ROWS)
     model = Regressor(effort="quick", hidden=(8,), epochs=2, random_state=0).fit(table, y)
-    assert "--model linear" in found(model, "baseline")[0]["message"]
+    assert "model='linear'" in found(model, "baseline")[0]["message"]
     assert model.scores_.baselines["linear"]["r2"] > 0.85 and abs(model.scores_.baselines["constant"]["r2"]) < 0.05
 
 

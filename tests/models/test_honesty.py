@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from netlet import Classifier, NetletError, Regressor
-from netlet.models import members
+from netlet.pipeline import cross_validation
 
 SMALL = {"effort": "quick", "hidden": (32,), "epochs": 12, "lr": 0.03, "n_jobs": 1, "random_state": 0}
 SMALL["options"] = {"per_number": 0, "dropout": 0.0}
@@ -18,13 +18,13 @@ def kinds(model):
 @pytest.fixture
 def folds(monkeypatch):
     """The folds of every job that is run."""
-    seen, real = [], members.map_jobs
+    seen, real = [], cross_validation.map_jobs
 
     def spy(function, jobs, *others):
         seen.extend(job.fold for job in jobs)
         return real(function, jobs, *others)
 
-    monkeypatch.setattr(members, "map_jobs", spy)
+    monkeypatch.setattr(cross_validation, "map_jobs", spy)
     return seen
 
 
@@ -56,11 +56,11 @@ def test_scales_and_vocabulary_come_from_training_rows(folds):
     random = np.random.default_rng(2)
     X = pl.DataFrame({"size": random.lognormal(size=200), "shop": [f"s{n}" for n in random.integers(60, size=200)]})
     model = Regressor(**SMALL, types={"shop": "category"}).fit(X, random.normal(size=200))
-    number, shop = model.fitted_.recipe.layout.numbers[0], model.fitted_.recipe.layout.codes[0]
+    number, shop = model.result_.model.preprocessor.numbers[0], model.result_.model.preprocessor.codes[0]
     for member, fold in zip(model.module_.members, folds, strict=False):
         centre = member.inputs.centre.item() * number.unit + number.origin
         assert centre == pytest.approx(X["size"][fold.train].quantile(0.5, "lower"), rel=1e-5)
-        trusted = {level for code, level in enumerate(shop.levels, shop.first + 1) if member.inputs.trust[code] > 0}
+        trusted = {level for code, level in enumerate(shop.levels, 2) if member.inputs.trust[code] > 0}
         assert trusted == set(X[fold.train].filter(pl.len().over("shop") > 1)["shop"]) != set(shop.levels)
 
 
@@ -125,7 +125,7 @@ def test_time_runs_forward_in_every_split(folds, grouped):
         assert day[fold.train].max() < day[fold.held].min()
         assert not (grouped and set(shop[fold.train]) & set(shop[fold.held]))
         for part in np.unique(fold.parts[fold.scored]):
-            own, advising = fold.held[fold.parts == part], fold.held[fold.advisers[part][fold.parts]]
+            own, advising = fold.held[fold.parts == part], fold.held[fold.validators[part][fold.parts]]
             assert day[advising].max() < day[own].min()
             assert not (grouped and set(shop[advising]) & set(shop[own]))
     assert sum(len(fold.train) == 500 for fold in folds) == len(model.module_.members)

@@ -13,7 +13,6 @@ import pytest
 from netlet.cli.app import run
 from netlet.data import scratch, stored
 from netlet.data.tables import open_table, read_chunks, read_table
-from netlet.models import blocks
 
 TINY = ["--effort", "quick", "--epochs", "2", "--engine", "torch", "--threads", "1"]
 
@@ -70,8 +69,8 @@ def test_a_table_on_disk_gives_the_same_model_and_predictions(make_large, monkey
         return Path(f"{name}.netlet").read_bytes(), trained["test_metrics"], predicted["findings"]
 
     write_parts(suffix)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 0)
-    monkeypatch.setattr(blocks, "FEWEST_BLOCK_ROWS", 128)
+    monkeypatch.setattr("netlet.model.model.BLOCK_BYTES", 0)
+    monkeypatch.setattr("netlet.model.model.FEWEST_BLOCK_ROWS", 128)
     in_memory = results("small")
     make_large()
     assert isinstance(open_table("parts"), stored.StoredTable)

@@ -5,7 +5,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from netlet import Classifier, Regressor
-from netlet.training import linear
+from netlet.learners import solver
+from netlet.tasks.classification import Classification
+from netlet.tasks.regression import Regression
 
 random = np.random.default_rng(0)
 HOUSES = pl.DataFrame(
@@ -49,12 +51,13 @@ def test_two_classes_give_the_log_odds_of_the_second():
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("most_whitened", [0, 1000])
 def test_the_solver_agrees_with_scikit_learn(form, most_whitened, monkeypatch):
-    monkeypatch.setattr(linear, "MOST_WHITENED", most_whitened)
+    monkeypatch.setattr(solver, "MOST_WHITENED", most_whitened)
     random = np.random.default_rng(1)
     X, weight, penalty = random.normal(size=(200, 6)), random.uniform(0.5, 2, 200), np.ones(6)
     numbers = X[:, :3] + random.normal(size=(200, 3))
     ridge = Ridge(fit_intercept=False).fit(X, numbers, weight)
-    np.testing.assert_allclose(linear.solve_linear(form(X), numbers, weight, 3, penalty, 500), ridge.coef_.T, atol=1e-3)
+    solved = solver.solve_linear(Regression(list("abc"), False), form(X), numbers, weight, penalty, 500)
+    np.testing.assert_allclose(solved, ridge.coef_.T, atol=1e-3)
     logistic = LogisticRegression(fit_intercept=False, tol=1e-8).fit(X, numbers.argmax(1), weight)
-    solved = linear.solve_linear(form(X), numbers.argmax(1), weight, 3, penalty, 500)
+    solved = solver.solve_linear(Classification(["y"], np.arange(3)), form(X), numbers.argmax(1), weight, penalty, 500)
     np.testing.assert_allclose(solved, logistic.coef_.T, atol=1e-3)

@@ -8,7 +8,7 @@ import pytest
 
 import netlet
 from netlet import Classifier, NetletError, Regressor
-from netlet.models.targets import choose_task
+from netlet.tasks.registry import choose_task
 
 X = np.random.default_rng(0).normal(size=(60, 2)) + np.array([[-4, 0], [4, 0]] * 30)
 
@@ -29,6 +29,7 @@ X = np.random.default_rng(0).normal(size=(60, 2)) + np.array([[-4, 0], [4, 0]] *
 )
 def test_the_task_comes_with_its_reason(values, task, reason):
     chosen, why = choose_task(pl.Series("y", values))
+    chosen = chosen.name
     assert chosen == task and reason in why
 
 
@@ -109,11 +110,11 @@ def test_a_constant_target_is_predicted():
     [
         (Classifier, ["a"] * 60, "only one class"),
         (Classifier, [f"row {n}" for n in range(60)], "identifier"),
-        (Classifier, X[:, 0], "--task regression"),
+        (Classifier, X[:, 0], "netlet.Regressor"),
         (Classifier, [None] * 60, "no rows with a target"),
         (Classifier, [0, 1], "60 rows, but y has 2"),
         (Classifier, np.ones((60, 2)), "one label for each row"),
-        (Regressor, ["low", "high"] * 30, "--task classification"),
+        (Regressor, ["low", "high"] * 30, "netlet.Classifier"),
     ],
 )
 def test_targets_that_cannot_be_learned(kind, y, message):

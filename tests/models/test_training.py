@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 import torch
 
-from netlet import Classifier, NetletError, Regressor
-from netlet.models import members, settings
+from netlet import Classifier, NetletError, Regressor, settings
+from netlet.pipeline import cross_validation
 
 SMALL = {"effort": "quick", "hidden": (32,), "epochs": 15, "lr": 0.03, "batch_size": 32, "random_state": 0}
 X = np.random.default_rng(0).normal(size=(300, 3))
@@ -46,7 +46,7 @@ def test_the_users_own_network(optimizer, activation):
         ({"epochs": 0}, "at least 1"),
         ({"lr": -1}, "positive"),
         ({"hidden": (8, 0)}, "widths"),
-        ({"polynomial": 2}, "--model linear"),
+        ({"polynomial": 2}, "model='linear'"),
         ({"options": {"depth": 2}}, "no option 'depth'"),
         ({"drop": ["x9"]}, "no column 'x9'"),
         ({"drop": ["x0", "x1", "x2"]}, "No column is left"),
@@ -101,12 +101,12 @@ def test_threads_follow_the_containers_quota(monkeypatch):
 
 
 def test_jobs_can_be_sent_to_another_process(monkeypatch):
-    local, real = Classifier(**SMALL, n_jobs=1).fit(X, RING), members.map_jobs
+    local, real = Classifier(**SMALL, n_jobs=1).fit(X, RING), cross_validation.map_jobs
 
     def by_post(function, jobs, *others):
         return pickle.loads(pickle.dumps(real(*pickle.loads(pickle.dumps((function, jobs))), *others)))
 
-    monkeypatch.setattr(members, "map_jobs", by_post)
+    monkeypatch.setattr(cross_validation, "map_jobs", by_post)
     np.testing.assert_array_equal(Classifier(**SMALL, n_jobs=1).fit(X, RING).predict_proba(X), local.predict_proba(X))
 
 

@@ -10,8 +10,8 @@ import pytest
 import netlet
 from netlet.cli.app import run
 from netlet.errors import Diverged
-from netlet.models import search, trials
-from netlet.models.tables import TableRecipe
+from netlet.learners.table.network import TableLearner
+from netlet.pipeline import search, trials
 
 TINY = {"effort": "quick", "epochs": 1, "hidden": (8,), "engine": "torch", "n_jobs": 1, "random_state": 0}
 AMPLE = 10_000  # seconds, so that the number of trials ends a search
@@ -30,13 +30,13 @@ def outcomes(model):
 @pytest.fixture
 def jobs(monkeypatch):
     """Every member that is trained, as its fold and options."""
-    seen, train = [], TableRecipe.train
+    seen, train = [], TableLearner.train
 
-    def noting(recipe, job, report):
-        seen.append((job.fold, recipe.settings.options))
-        return train(recipe, job, report)
+    def noting(learner, job, progress):
+        seen.append((job.fold, vars(job.options)))
+        return train(learner, job, progress)
 
-    monkeypatch.setattr(TableRecipe, "train", noting)
+    monkeypatch.setattr(TableLearner, "train", noting)
     return seen
 
 
@@ -46,9 +46,9 @@ def jobs(monkeypatch):
 def test_the_search_never_sees_the_scored_rows(monkeypatch, roles):
     searched, attempt = set(), search._try
 
-    def noting(candidates, workshop, folds, progress):
+    def noting(candidates, validator, folds, progress):
         searched.update(row for fold in folds for row in (*fold.train, *fold.held))
-        return attempt(candidates, workshop, folds, progress)
+        return attempt(candidates, validator, folds, progress)
 
     monkeypatch.setattr(search, "_try", noting)
     model = netlet.Regressor(**TINY).tune(*table(), time_limit=AMPLE, trials=2, **roles)
@@ -71,7 +71,8 @@ def test_the_best_trials_are_joined_and_learn_from_all_rows(tmp_path, jobs):
     assert len(found.chosen) > search.MORE_MEMBERS
     assert not any({"lr", "hidden", "steps"} & trial.options.keys() for trial in found.trials)
     final = jobs[-search.FOLDS * len(found.chosen) :]
-    assert [options for _, options in final] == [trial.options for trial in found.chosen] * search.FOLDS
+    for (_, options), trial in zip(final, found.chosen * search.FOLDS, strict=True):
+        assert options | trial.options == options and options["lr"] == 0.02
     assert {row for fold, _ in final for row in fold.train} == set(range(len(X)))
     model.save(tmp_path / "model.netlet")
     np.testing.assert_array_equal(netlet.load(tmp_path / "model.netlet").predict_proba(X), model.predict_proba(X))
@@ -108,14 +109,14 @@ def test_the_limit_covers_the_final_training(monkeypatch, jobs):
 
 
 def test_a_diverged_trial_does_not_end_the_search(monkeypatch):
-    train = TableRecipe.train
+    train = TableLearner.train
 
-    def fragile(recipe, job, report):
-        if recipe.settings.options.get("lr", 0) > 0.008:
-            raise Diverged("It diverged.")
-        return train(recipe, job, report)
+    def fragile(learner, job, progress):
+        if job.options.lr > 0.008:
+            raise Diverged
+        return train(learner, job, progress)
 
-    monkeypatch.setattr(TableRecipe, "train", fragile)
+    monkeypatch.setattr(TableLearner, "train", fragile)
     found = netlet.Regressor(**TINY).tune(*table(), time_limit=AMPLE, trials=6).search_
     assert {trial.loss is None for trial in found.trials} == {True, False}
     assert all(trial.loss is not None for trial in found.chosen)
@@ -160,3 +161,12 @@ def test_the_command_goes_on_after_it_is_killed(tmp_path, monkeypatch, capsys):
     assert (result["resumed_trials"], result["trials"]) == (len(before), len(before) + 1)
     assert json.loads((tmp_path / "model.search.json").read_text())["trials"][:-1] == before
     assert netlet.load("model.netlet").metrics_ == result["metrics"]
+
+
+@pytest.mark.parametrize("options", [{}, {"options": {"dropout": 0.2}}, {"model": "linear", "polynomial": 2}], ids=str)
+def test_a_leak_beside_one_text_is_scored_by_the_text_alone(options):
+    y = np.random.default_rng(0).integers(2, size=200)
+    notes = [f"order {row} came {'late' if y[row] ^ (row % 5 == 0) else 'early'} that day" for row in range(200)]
+    model, X = netlet.Classifier(effort="quick", random_state=0, **options), {"note": notes, "refund": y * 10}
+    model.fit(X, y) if options else model.tune(X, y, time_limit=AMPLE, trials=3)
+    assert model.metrics_["accuracy"] > model.scores_.without_leaks["accuracy"] > 0.6

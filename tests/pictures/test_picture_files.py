@@ -10,16 +10,16 @@ from PIL import ExifTags, Image, JpegImagePlugin
 
 from netlet.data.picture_folders import read_album
 from netlet.data.pictures import as_pictures
+from netlet.encoders.pictures import PictureEncoder
 from netlet.errors import NetletError
-from netlet.features.pictures import PictureForm
 
 GREY = np.add.outer(np.arange(16) * 9, np.arange(24) * 5).astype(np.uint8)
-USUAL = PictureForm((1, 16, 24), 0, 255)
+USUAL = PictureEncoder("x", (1, 16, 24), 0, 255)
 
 
 def stored(X, form=None):
     pictures = as_pictures(X)
-    return (form or PictureForm.of(pictures)).encode(pictures).astype(int)
+    return (form or PictureEncoder.fit("x", pictures)).transform(pictures).inputs["picture: x"].astype(int)
 
 
 def album(path, training=True):
@@ -159,16 +159,16 @@ def test_the_usual_scales_are_bridged_and_others_refused():
     pixels = bars(4)[0]
     for top in (1, 255, 65_535):
         for given in (pixels, pixels / 255, pixels.astype(np.uint16) * 257):
-            assert (stored(given, PictureForm((1, 12, 12), 0, top))[:, 0] == pixels).all()
+            assert (stored(given, PictureEncoder("x", (1, 12, 12), 0, top))[:, 0] == pixels).all()
     with pytest.raises(NetletError, match="learned from values of 0 to 1"):
-        stored(pixels * 40.0 - 1000, PictureForm((1, 12, 12), 0, 1))
+        stored(pixels * 40.0 - 1000, PictureEncoder("x", (1, 12, 12), 0, 1))
     with pytest.raises(NetletError, match="learned from values of 0 to 255"):
-        stored(pixels / 64 - 1, PictureForm((1, 12, 12), 0, 255))
+        stored(pixels / 64 - 1, PictureEncoder("x", (1, 12, 12), 0, 255))
 
 
 def test_masks_are_the_same_in_every_type():
     masks = bars(4)[0] > 100
-    form = PictureForm.of(as_pictures(masks.astype(np.uint8)))
+    form = PictureEncoder.fit("x", as_pictures(masks.astype(np.uint8)))
     for dtype in (bool, np.uint8, int, float):
         assert (stored(masks.astype(dtype), form)[:, 0] == 255 * masks).all()
 

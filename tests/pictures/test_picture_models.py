@@ -10,10 +10,10 @@ from PIL import ExifTags, Image
 
 import netlet
 from netlet.errors import NetletError
-from netlet.features.augmenting import moved
-from netlet.models.picture_design import design
-from netlet.models.settings import Settings
+from netlet.learners.pictures.augmenting import random_affine
+from netlet.learners.pictures.options import design
 from netlet.nets.pictures import PictureNetwork
+from netlet.settings import Settings
 
 QUICK = {"effort": "quick", "n_jobs": 1, "random_state": 0}
 
@@ -122,7 +122,7 @@ def test_classes_that_differ_only_in_place_are_learned():
         top, left = 22 * np.array(divmod(corner, 2)) + random.integers(10, 20, 2)
         picture[top : top + 4, left : left + 4] = 255
     model = netlet.Classifier(**QUICK).fit(pixels, corners)
-    assert model.fitted_.blueprints[0]["anywhere"]
+    assert model.result_.model.members[0].config["anywhere"]
     assert model.metrics_["accuracy"] > 0.9
 
 
@@ -143,14 +143,15 @@ def test_a_diverging_rate_is_reported():
 @pytest.mark.parametrize("count", [10, 100_000])
 def test_the_network_fits_any_shape(effort, count):
     for shape in [(1, 1, 1), (1, 2, 90), (3, 7, 9), (1, 8, 512), (1, 17, 31), (1, 28, 28), (3, 33, 47), (5, 56, 80)]:
-        network = PictureNetwork(**design(shape, count, True, Settings(effort=effort)).blueprint(shape, 3))
+        chosen = design(shape, count, True, Settings(effort=effort))[1][0]
+        network = PictureNetwork(shape, chosen.layers, chosen.hidden, 3, "gelu", chosen.anywhere, chosen.mirrors, True)
         assert network(torch.zeros(2, *shape, dtype=torch.uint8)).shape == (2, 3)
         assert sum(each.numel() for each in network.parameters()) < 3_000_000
 
 
 def test_moves_grow_with_their_strength():
     pixels = torch.from_numpy(bars(50, side=20)[0][:, None, :16])
-    changed = [(moved(pixels, each, np.random.default_rng(0)) != pixels).float().mean() for each in (0, 0.2, 1)]
+    changed = [(random_affine(pixels, each, np.random.default_rng(0)) != pixels).float().mean() for each in (0, 0.2, 1)]
     assert 0 == changed[0] < changed[1] < changed[2]
 
 

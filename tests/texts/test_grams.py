@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from netlet.features.characters import joined
-from netlet.features.grams import BUCKETS, find_grams, rank_table, select_grams
-from netlet.features.lexicon import Lexicon, knows_a_word
+from netlet.encoders.characters import joined
+from netlet.encoders.ngrams import BUCKETS, find_grams, rank_table, select_grams
+from netlet.encoders.texts import TextEncoder
 
 
 def buckets(text):
@@ -56,12 +56,12 @@ def test_selection_matches_a_plain_reference():
 
 def test_a_text_is_encoded_alike_wherever_it_stands():
     texts = ["a fine day", "", "1" * 100_000, "a fine night", "天气很好 " * 20_000, "天气不好"] * 2
-    lexicon = Lexicon.of(pl.Series(texts))
-    together = lexicon.encode(pl.Series(texts))
-    assert rows(together.indices, together.offsets) == [lexicon.encode(pl.Series([x])).indices.tolist() for x in texts]
+    encoder = TextEncoder.fit("x", pl.Series(texts))
+    together, *alone = (encoder.transform(pl.Series(x)).inputs["text: x"] for x in [texts, *([x] for x in texts)])
+    assert rows(together.indices, together.offsets) == [each.indices.tolist() for each in alone]
 
 
 def test_a_word_needs_two_texts():
-    lexicon = Lexicon.of(pl.Series(["shared once once", "shared", "!", "!"]))
-    bags = lexicon.encode(pl.Series(["", "once", "shared", "!", ""]))
-    assert knows_a_word(bags, lexicon.words).tolist() == [False, False, True, False, False]
+    encoder = TextEncoder.fit("x", pl.Series(["shared once once", "shared", "!", "!"]))
+    assert [x for x in ("", "once", "shared", "!") if not encoder.transform(pl.Series([x])).novelties] == ["shared"]
+    assert "4 texts" in encoder.transform(pl.Series(["", "once", "shared", "!", ""])).novelties[0].message

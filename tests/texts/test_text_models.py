@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import torch
 
 import netlet
 from netlet import Classifier, Regressor
 from netlet.errors import NetletError
-from netlet.models import text_network, text_stacking
-from netlet.training.folds import Fold, Job
+from netlet.evaluation.splits import Fold
+from netlet.learners.base import Job
+from netlet.learners.text import network, stacking
 
 QUICK = {"effort": "quick", "random_state": 0, "n_jobs": 1}
 
@@ -75,14 +75,16 @@ def test_copies_of_texts_with_random_labels_score_at_chance(reviews):
 
 def test_held_out_rows_have_no_say_in_the_weights(model, reviews):
     texts, labels = reviews()
-    recipe, target = model.fitted_.recipe, torch.from_numpy(labels == "good").long()
+    result, target = model.result_, (labels == "good").astype(int)
 
     def trained(texts, target):
-        job = Job(model.encode(texts), target, None, 2, replace(Fold.whole(0), train=np.arange(300)), 0, variant=1)
-        return recipe.train(job, lambda _: None).network.state_dict()
+        batch = result.model.preprocessor.transform(pl.DataFrame({"text": texts}))[0]
+        learner = network.TextLearner(result.settings, result.model.task, result.model.preprocessor, batch)
+        job = Job(batch, target, None, np.zeros(2), Fold.of_training(np.arange(300)), 0, learner.variants[1])
+        return learner.train(job, lambda _: None).member.weights
 
-    changed = trained(texts[:300] + ["great 太差"] * 200, torch.cat([target[:300], 1 - target[300:]]))
-    torch.testing.assert_close(changed, trained(texts, target), rtol=0, atol=0)
+    changed = trained(texts[:300] + ["great 太差"] * 200, np.r_[target[:300], 1 - target[300:]])
+    np.testing.assert_equal(changed, trained(texts, target))
 
 
 def test_a_seed_repeats_on_any_threads(model, reviews):
@@ -141,7 +143,7 @@ def test_options(reviews, options):
 
 
 def test_many_classes_share_factors(monkeypatch, reviews):
-    monkeypatch.setattr(text_network, "MOST_WEIGHTS", 1)
+    monkeypatch.setattr(network, "MOST_WEIGHTS", 1)
     draw = np.random.default_rng(0)
     words, labels = ["".join(draw.choice(list("abcdefgh"), 7)) for _ in range(40)], np.arange(1200) % 40
     texts = [f"{text} {words[label]}" for text, label in zip(reviews(1200)[0], labels, strict=True)]
@@ -179,12 +181,13 @@ def test_two_text_columns_are_told_apart(reviews):
 
 
 def test_inner_folds_keep_copies_and_groups_whole(model, reviews):
-    inputs, grams = model.encode(reviews(50)[0] * 2), len(model.fitted_.recipe.lexicons["text"])
-    job = Job(inputs, torch.zeros(100), None, 1, Fold.whole(100), 0)
-    hands = text_stacking.inner_folds(job, inputs[2], grams, 4)
+    features = model.result_.model.preprocessor
+    batch = features.transform(pl.DataFrame({"text": reviews(50)[0] * 2}))[0]
+    job = Job(batch, np.zeros(100), None, np.zeros(1), Fold.of_training(np.arange(100)), 0)
+    hands = stacking.inner_folds(job, features.encoders[0], 4)
     assert set(hands) == {0, 1, 2, 3}
     assert (hands[:50] == hands[50:]).all()
-    grouped = text_stacking.inner_folds(replace(job, blocks=np.arange(100) // 10), inputs[2], grams, 4)
+    grouped = stacking.inner_folds(replace(job, blocks=np.arange(100) // 10), features.encoders[0], 4)
     assert set(grouped) == {0, 1, 2, 3}
     assert not np.ptp(grouped.reshape(10, 10), axis=1).any()
 

@@ -12,9 +12,9 @@ from distributed import Client, LocalCluster
 
 import netlet
 from netlet.cli.app import run
-from netlet.models import blocks
-from netlet.models.tables import TableRecipe
-from netlet.training import cluster
+from netlet.learners.table.network import TableLearner
+from netlet.model import member
+from netlet.parallel import cluster
 
 TINY = {"effort": "quick", "epochs": 2, "hidden": (8,), "engine": "torch", "n_jobs": 1, "random_state": 0}
 
@@ -46,15 +46,15 @@ def forbid_local_work(monkeypatch):
             raise AssertionError("this should have run on a worker")
 
         for name in ("train", "baseline"):
-            monkeypatch.setattr(TableRecipe, name, train)
+            monkeypatch.setattr(TableLearner, name, train)
 
     return forbid
 
 
 def test_the_commands_give_the_local_result(address, tmp_path, monkeypatch, forbid_local_work):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 0)
-    monkeypatch.setattr(blocks, "FEWEST_BLOCK_ROWS", 1_500)
+    monkeypatch.setattr("netlet.model.model.BLOCK_BYTES", 0)
+    monkeypatch.setattr("netlet.model.model.FEWEST_BLOCK_ROWS", 1_500)
     X, y = table()
     X.with_columns(y=y > 0).write_csv("data.csv")
     train = ["train", "data.csv", "--target", "y", "--effort", "quick", "--engine", "native", "--threads", "1"]
@@ -62,7 +62,7 @@ def test_the_commands_give_the_local_result(address, tmp_path, monkeypatch, forb
     assert run(["predict", "local.netlet", "data.csv", "--out", "local.csv", "--threads", "1"]) == 0
     forbid_local_work()
     assert run([*train, "--cluster", address]) == 0
-    monkeypatch.setattr(TableRecipe, "outputs", None)
+    monkeypatch.setattr(member, "run_together", None)
     assert run(["predict", "model.netlet", "data.csv", "--cluster", address]) == 0
     assert Path("model.netlet").read_bytes() == Path("local.netlet").read_bytes()
     assert Path("predictions.csv").read_bytes() == Path("local.csv").read_bytes()

@@ -42,10 +42,11 @@ def _program(
     pass
 
 
+@command_line_terms()
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
-        with messages_as_notes(), command_line_terms():
+        with messages_as_notes():
             app(arguments, prog_name="netlet", obj=arguments)
     except SystemExit as ending:
         if ending.code == INTERRUPTED:  # how Typer reports Ctrl-C

@@ -37,5 +37,5 @@ def demo(
     note(f"{data} holds the Wisconsin breast cancer data: is a tumour benign or malignant, by its cells' shapes?")
     note(f"Running: netlet {' '.join(arguments)}\n")
     training = Training.prepare(data, Problem([_TARGET], "classification"), Files(), model)
-    training.finish(training.fit(training.estimator(**machine.parameters())), arguments, as_json)
+    training.finish(training.fit(machine.parameters()), arguments, as_json)
     note(f"\nOpen the report in a browser. Then try: netlet predict {model} {data}")

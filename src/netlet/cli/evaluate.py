@@ -1,12 +1,12 @@
 """`netlet evaluate`."""
 
 from netlet.cli.console import print_json, say
-from netlet.cli.options import Data, Files, Json, Machine, Model, Targets, Weight, with_groups
+from netlet.cli.options import Data, Files, Json, Machine, ModelPath, Targets, Weight, with_groups
 
 
 @with_groups
 def evaluate(
-    model: Model,
+    model: ModelPath,
     data: Data,
     files: Files,
     machine: Machine,
@@ -17,14 +17,17 @@ def evaluate(
     """Score a model on data whose answers are known."""
     from netlet.cli import summary
     from netlet.cli.sources import read_source
+    from netlet.model.matching import matched
+    from netlet.model.model import Model
+    from netlet.pipeline.evaluating import evaluate
+    from netlet.pipeline.rows import Roles
 
-    source = read_source(data, files, "evaluate")
-    estimator = machine.load(model)
-    X, y = source.split(target or estimator.target_names_, "--target" if target else "the model's target")
-    evaluation = estimator.evaluate(X, y, weight)
+    source, loaded = read_source(data, files, "evaluate"), Model.load(model)
+    X, y = source.split(target or loaded.task.names, "--target" if target else "the model's target")
+    evaluation = evaluate(loaded, matched(X, loaded.preprocessor), y, Roles(weight), machine.run_options())
     if as_json:
-        print_json(summary.scores_result(evaluation.scores, evaluation.findings) | {"task": estimator.task_})
+        print_json(summary.scores_result(evaluation.scores, evaluation.findings) | {"task": loaded.task.name})
     else:
-        summary.show_scores(evaluation.scores, [])
+        summary.show_scores(evaluation.scores, loaded.task, [])
         say(f"Scored on {evaluation.scores.rows:,} rows of {data}.")
         summary.show_findings([finding["message"] for finding in evaluation.findings])

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from netlet.cli.console import print_json, say, writing
-from netlet.cli.options import Json, Model
+from netlet.cli.options import Json, ModelPath
 from netlet.errors import NetletError
 
 _MOST_LISTED = 40
 
 
 def export(
-    model: Model,
+    model: ModelPath,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="[default: the model's name, with .onnx]", readable=False)
     ] = None,
@@ -26,11 +26,12 @@ def export(
     check_output(out, [model])
     if out.suffix.lower() in (".netlet", ".html", ".csv", ".xlsx", ".parquet"):
         raise NetletError(f"Cannot write {out}: an exported model is an ONNX file. End the name with .onnx.")
-    from netlet.models.file import load
+    from netlet.export import exporting
+    from netlet.model.model import Model
 
-    estimator = load(model)
+    loaded = Model.load(model)
     with writing(out):
-        signature = estimator.export(out)
+        signature = exporting.export(loaded, out)
     if as_json:
         print_json({"out": str(out), **signature})
         return
@@ -38,7 +39,7 @@ def export(
     for side, values in signature.items():
         say(f"\n{side.capitalize()}", bold=True)
         for name, form in list(values.items())[:_MOST_LISTED]:
-            is_date = side == "inputs" and estimator.columns_.get(name) == "date"
+            is_date = side == "inputs" and loaded.preprocessor.columns.get(name) == "date"
             say(f"  {name}: {form}{', seconds since 1970' * is_date}")
         if len(values) > _MOST_LISTED:
             say(f"  and {len(values) - _MOST_LISTED:,} more")

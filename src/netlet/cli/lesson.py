@@ -68,7 +68,7 @@ def _list(as_json: bool) -> None:
 
 def _summarise(done: "Lesson") -> None:
     from netlet.report import page
-    from netlet.report.wording import cell, metric_name, metric_value
+    from netlet.wording import cell, metric_name, metric_value
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(lessons.headline(done.name), style="bold")

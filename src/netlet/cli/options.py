@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,7 +16,7 @@ from netlet.cli.console import note
 from netlet.errors import NetletError
 
 Data = Annotated[Path, Argument(help="A CSV, Excel or Parquet file, or a folder.", readable=False)]
-Model = Annotated[Path, Argument(help="A model that netlet train wrote.", readable=False)]
+ModelPath = Annotated[Path, Argument(help="A model that netlet train wrote.", readable=False)]
 ModelOut = Annotated[
     Path, Option("--out", metavar="FILE", help="The model. Its report goes beside it, as .html.", readable=False)
 ]
@@ -49,16 +49,13 @@ class Machine:
     def parameters(self) -> dict[str, Any]:
         return {"n_jobs": self.threads, "engine": self.engine, "device": self.device}
 
-    def load(self, model: Path) -> Any:
-        """A saved estimator, set to run as these options say."""
-        from netlet.models.file import load
+    def run_options(self) -> Any:
+        from netlet.model.member import RunOptions
+        from netlet.settings import thread_count
 
         if self.device not in (None, "cpu"):
             note("Note: --device is for training. Predictions are made on the CPU.")
-        estimator = load(model).set_params(n_jobs=self.threads)
-        recipe = estimator.fitted_.recipe
-        recipe.settings = replace(recipe.settings, engine=self.engine)
-        return estimator
+        return RunOptions(thread_count(self.threads), self.engine)
 
 
 @dataclass
@@ -115,8 +112,12 @@ class Network:
         return vars(self) | names | {"hidden": [int(width) for width in widths] or None}
 
 
+def report_path(model: Path) -> Path:
+    return model.parent / f"{model.stem}.html"
+
+
 def using(cluster: str | None) -> AbstractContextManager[None]:
-    from netlet.training.cluster import on_cluster
+    from netlet.parallel.cluster import on_cluster
 
     return nullcontext() if cluster is None else on_cluster(cluster)
 
@@ -137,7 +138,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     }
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
-    def spread(**given: Any) -> None:
+    def flat(**given: Any) -> None:
         gathered = {
             name: group(**{field.name: given.pop(field.name) for field in fields(group)})
             for name, group in groups.items()
@@ -149,6 +150,6 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         for name, each in parameters.items()
         for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [each])
     ]
-    spread.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
-    return spread
+    flat.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return flat

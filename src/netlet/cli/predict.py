@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, writing
-from netlet.cli.options import Cluster, Files, Json, Machine, Model, using, with_groups
+from netlet.cli.options import Cluster, Files, Json, Machine, ModelPath, report_path, using, with_groups
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from netlet.cli.sources import Source
+    from netlet.cli.sources import DataSource
 
 PREDICTIONS = Path("predictions.csv")
 
 
 @with_groups
 def predict(
-    model: Model,
+    model: ModelPath,
     files: Files,
     machine: Machine,
     data: Annotated[Path | None, typer.Argument(help="A table, texts or pictures.", readable=False)] = None,
@@ -34,41 +34,42 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write the data again with a model's predictions beside it."""
+    from netlet.model.model import Model
+
     if text is not None and data is None:
         if out != PREDICTIONS:
             raise NetletError("--text prints its answer. For --out, put the text in a .txt file and give that as DATA.")
         from netlet.cli.one_text import answer
 
-        return answer(machine.load(model), text, as_json)
+        return answer(Model.load(model), text, machine.run_options(), as_json)
     if data is None or text is not None:
         raise NetletError('Give either DATA, a file or folder to predict for, or --text "...".')
     from netlet.cli.sources import read_source
-    from netlet.cli.training import report_path
     from netlet.data.output import beside, check_output, check_table_format, write_table
     from netlet.data.stored import row_chunks
-    from netlet.evaluation.results import counted
+    from netlet.findings import as_dicts, counted
 
     printing = str(out) in ("-", "/dev/stdout")
     if printing and as_json:
         raise NetletError("--json and --out - both need standard output. Give --out a file.")
     # Only the model can tell how texts are meant. Other data is read first, so that a slip shows at once.
-    estimator = machine.load(model) if data.is_dir() or data.suffix.lower() == ".txt" else None
-    source = (estimator and _texts(data, files, estimator)) or read_source(data, files, "predict")
+    loaded = Model.load(model) if data.is_dir() or data.suffix.lower() == ".txt" else None
+    source = (loaded and _texts(data, files, loaded)) or read_source(data, files, "predict")
     if not printing:
         check_output(out, [model, report_path(model), *source.files])
         check_table_format(out)
 
-    estimator = estimator or machine.load(model)
+    loaded = loaded or Model.load(model)
     with using(cluster):
-        predicted, findings = estimator.predict_values(source.inputs_for(estimator))
-    added = estimator.fitted_.frame(predicted[:0])
+        predicted, findings = loaded.predict(source.inputs_for(loaded.preprocessor), machine.run_options())
+    added = loaded.task.frame(predicted[:0])
     names = beside(source.rows.head(0), added).columns[source.rows.width :]
-    chunks = (beside(rows, estimator.fitted_.frame(predicted[span])) for span, rows in row_chunks(source.rows))
+    chunks = (beside(rows, loaded.task.frame(predicted[span])) for span, rows in row_chunks(source.rows))
     for wanted, given in zip(added.columns, names, strict=True):
         if wanted != given:
             note(f"Note: the data already has a column {wanted!r}, so the new one is {given!r}.")
     for finding in findings:
-        note(f"Note: {finding['message']}")
+        note(f"Note: {finding.message}")
     if printing:
         write_table(map(_without_escapes, chunks) if sys.stdout.isatty() else chunks, None)
         return
@@ -76,16 +77,16 @@ def predict(
         write_table(chunks, out)
     note(f"Wrote {counted(len(predicted), 'prediction')} to {out}.")
     if as_json:
-        print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": findings})
+        print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": as_dicts(findings)})
 
 
-def _texts(data: Path, files: Files, estimator: Any) -> "Source | None":
+def _texts(data: Path, files: Files, loaded: Any) -> "DataSource | None":
     from netlet.cli.sources import text_source
     from netlet.data.texts import read_texts
 
-    if (column := estimator.text_column()) is None or files.no_header:
+    if (column := loaded.preprocessor.text_column) is None or files.no_header:
         return None
-    corpus = read_texts(data, files.encoding, column, set(map(str, getattr(estimator, "classes_", []))))
+    corpus = read_texts(data, files.encoding, column, set(map(str, loaded.task.labels)))
     return text_source(data, corpus) if corpus else None
 
 

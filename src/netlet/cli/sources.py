@@ -16,13 +16,15 @@ from netlet.data.picture_folders import Album, read_album
 from netlet.data.stored import Table
 from netlet.data.tables import TableOptions, open_table, table_files
 from netlet.data.texts import Corpus, read_labelled_texts
+from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
+from netlet.model.matching import matched
 
 Purpose = Literal["train", "evaluate", "predict"]
 
 
 @dataclass
-class Source:
+class DataSource:
     path: Path
     X: Any  # what an estimator takes; a table still holds its target
     rows: Table  # what predictions are written beside
@@ -45,17 +47,17 @@ class Source:
         parts = [[name] if match_column(name, self.rows.columns) else name.split(",") for name in names or []]
         return list(dict.fromkeys(self.column(name, option) for part in parts for name in part))
 
-    def inputs_for(self, model: Any) -> Any:
+    def inputs_for(self, features: Preprocessor) -> Any:
         """The inputs to predict from. A file without a header may lack the target, which shifts its columns."""
-        if not isinstance(self.X, Table) or not model.columns_:
-            return self.X
-        if self.X.columns == column_names(None, len(model.columns_)):
-            return self.X.rename(dict(zip(self.X.columns, model.columns_, strict=True)))
-        if all(re.fullmatch(r"column_\d+", name) and name not in self.X.columns for name in model.columns_):
-            raise NetletError(
-                f"The model was trained on a file without a header. If {self.path} has none, add --no-header."
-            )
-        return self.X
+        X, columns = self.X, features.columns
+        if isinstance(X, Table) and columns:
+            if X.columns == column_names(None, len(columns)):
+                X = X.rename(dict(zip(X.columns, columns, strict=True)))
+            elif all(re.fullmatch(r"column_\d+", name) and name not in X.columns for name in columns):
+                raise NetletError(
+                    f"The model was trained on a file without a header. If {self.path} has none, add --no-header."
+                )
+        return matched(X, features)
 
     def split(self, targets: Sequence[str] | None, option: str = "--target") -> tuple[Any, pl.Series | Table]:
         """The inputs and the labels."""
@@ -72,22 +74,24 @@ class Source:
         return inputs, self.rows[names[0]] if len(names) == 1 else self.rows[names]
 
 
-def read_source(path: Path, files: Files, purpose: Purpose) -> Source:
+def read_source(path: Path, files: Files, purpose: Purpose) -> DataSource:
     """`purpose` is for the forms that keep training and test rows in one folder."""
     if album := read_album(path, training=purpose == "train", labelled=purpose != "predict"):
         return _picture_source(path, album)
     if purpose != "predict" and (corpus := read_labelled_texts(path, files.encoding, training=purpose == "train")):
         return text_source(path, corpus)
     table = open_table(path, TableOptions(files.sheet, not files.no_header, files.encoding))
-    return Source(path, table, table, table_files(path))
+    return DataSource(path, table, table, table_files(path))
 
 
-def text_source(path: Path, corpus: Corpus) -> Source:
-    return Source(path, corpus.rows[["text"]], corpus.rows, corpus.files, corpus.rows.get_column("label", default=None))
+def text_source(path: Path, corpus: Corpus) -> DataSource:
+    return DataSource(
+        path, corpus.rows[["text"]], corpus.rows, corpus.files, corpus.rows.get_column("label", default=None)
+    )
 
 
-def _picture_source(path: Path, album: Album) -> Source:
+def _picture_source(path: Path, album: Album) -> DataSource:
     names = album.pictures.names
     rows = pl.DataFrame({"file": names} if names else {"picture": range(len(album.pictures))})
     labels = None if album.labels is None else pl.Series("label", album.labels)
-    return Source(path, album.pictures, rows if labels is None else rows.with_columns(labels), album.files, labels)
+    return DataSource(path, album.pictures, rows if labels is None else rows.with_columns(labels), album.files, labels)

@@ -1,6 +1,5 @@
 """A model's scores and findings, as a few lines for a person or as plain data for --json."""
 
-import shlex
 import shutil
 import textwrap
 from collections import Counter
@@ -9,55 +8,64 @@ from dataclasses import asdict
 from typing import Any
 
 from netlet.cli.console import say
-from netlet.evaluation.results import Evaluation, Finding, Metrics, Scores, leaking_columns, main_metric
-from netlet.report.wording import metric_name, metric_value, number
+from netlet.evaluation.results import Evaluation, Metrics, Scores
+from netlet.findings import as_dicts, columns_named
+from netlet.model.coefficients import coefficients
+from netlet.pipeline.result import FitResult
+from netlet.tasks.base import Task
+from netlet.terms import option
+from netlet.wording import metric_name, metric_value, number
 
 _SHOWN_METRICS = ("accuracy", "balanced_accuracy", "log_loss", "auc", "rmse", "mae", "r2", "coverage")
 _MOST_FINDINGS = 12
 _MOST_TERMS = 12
 
 
-def scores_result(scores: Scores, findings: list[Finding]) -> dict[str, Any]:
+def scores_result(scores: Scores, findings: list[dict[str, Any]]) -> dict[str, Any]:
     result = asdict(scores)
     return result | {"scored_rows": result["rows"], "findings": findings}
 
 
-def training_result(model: Any, tested: Evaluation | None) -> dict[str, Any]:
-    result = scores_result(model.scores_, model.findings_) | {
-        "task": model.task_,
-        "target": model.target_names_,
-        "rows": model.n_rows_,
-        "columns": model.columns_,
-        "engine": model.engine_,
-        "engine_reason": model.engine_reason_,
-        "seconds": model.seconds_,
-        "importances": model.importances_,
+def training_result(fit: FitResult, tested: Evaluation | None) -> dict[str, Any]:
+    result = scores_result(fit.scores, as_dicts(fit.findings)) | {
+        "task": fit.model.task.name,
+        "target": fit.model.task.names,
+        "rows": fit.rows,
+        "columns": fit.model.preprocessor.columns,
+        "engine": fit.engine,
+        "engine_reason": fit.engine_reason,
+        "seconds": fit.seconds,
+        "importances": fit.importances,
     }
-    if model.coefficients_:
-        result["coefficients"] = model.coefficients_
+    if stated := coefficients(fit.model):
+        result["coefficients"] = stated
     if tested:
         result |= {"test_metrics": tested.scores.metrics, "test_findings": tested.findings}
     return result
 
 
-def show_training(model: Any, tested: Evaluation | None) -> None:
-    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(model.columns_.values()).most_common())
-    _paragraph(
-        f"Learned {', '.join(map(repr, model.target_names_))} from {model.n_rows_:,} rows"
-        f"{f' (columns: {kinds})' if kinds else ''} in {model.seconds_:.1f} s, on the {model.engine_} engine."
+def show_training(fit: FitResult, tested: Evaluation | None) -> None:
+    kinds = ", ".join(
+        f"{count:,} {kind}" for kind, count in Counter(fit.model.preprocessor.columns.values()).most_common()
     )
-    if model.engine_reason_:
-        _paragraph(f"It did not run natively: {model.engine_reason_}")
+    _paragraph(
+        f"Learned {', '.join(map(repr, fit.model.task.names))} from {fit.rows:,} rows"
+        f"{f' (columns: {kinds})' if kinds else ''} in {fit.seconds:.1f} s, on the {fit.engine} engine."
+    )
+    if fit.engine_reason:
+        _paragraph(f"It did not run natively: {fit.engine_reason}")
     say()
-    show_scores(model.scores_, leaking_columns(model.findings_), tested.scores.metrics if tested else None)
-    _paragraph(f"Scored on {model.scores_.rows:,} rows that the model had not seen: {model.scores_.method}.")
-    _show_drivers(model)
+    show_scores(
+        fit.scores, fit.model.task, columns_named(fit.findings, "leak"), tested.scores.metrics if tested else None
+    )
+    _paragraph(f"Scored on {fit.scores.rows:,} rows that the model had not seen: {fit.scores.method}.")
+    _show_drivers(fit)
     test_findings = [f"In the test data: {each['message']}" for each in tested.findings] if tested else []
-    show_findings([*(finding["message"] for finding in model.findings_), *test_findings])
+    show_findings([*(finding.message for finding in fit.findings), *test_findings])
 
 
-def show_scores(scores: Scores, leaks: list[str], test: Metrics | None = None) -> None:
-    key = main_metric(scores.metrics)
+def show_scores(scores: Scores, task: Task, leaks: list[str], test: Metrics | None = None) -> None:
+    key = task.main_metric
     bounds = " to ".join(metric_value(key, bound) for bound in scores.intervals.get(key, []))
     interval = f" (95% interval {bounds})" if bounds else ""
     say(f"{metric_name(key)} {metric_value(key, scores.metrics[key])}{interval}", bold=True)
@@ -70,7 +78,7 @@ def show_scores(scores: Scores, leaks: list[str], test: Metrics | None = None) -
             bold=True,
         )
     if leaks:
-        say(f"To train without, add: {' '.join(f'--drop {shlex.quote(name)}' for name in leaks)}")
+        say(f"To train without, add: {option('drop', leaks)}")
     rows |= {f"{name} baseline": metrics for name, metrics in scores.baselines.items()}
     say()
     _show_table(rows | ({"on the test data": test} if test else {}))
@@ -97,14 +105,13 @@ def _show_table(rows: dict[str, Metrics]) -> None:
         say("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
 
 
-def _show_drivers(model: Any) -> None:
-    if model.coefficients_ and len(model.coefficients_) == 1:
-        ((output, terms),) = model.coefficients_.items()
+def _show_drivers(fit: FitResult) -> None:
+    if len(stated := coefficients(fit.model) or {}) == 1:
+        ((output, terms),) = stated.items()
         if len(terms) <= _MOST_TERMS:
-            name = f"log odds of {output}" if model.task_ == "classification" else output
-            _paragraph(f"{name} = {_equation(terms.items())}")
-    largest = [(name, share) for name, share in Counter(model.importances_).most_common(5) if share >= 0.01]
-    if len(model.importances_) > 1 and largest:
+            _paragraph(f"{fit.model.task.quantity(output)} = {_equation(terms.items())}")
+    largest = [(name, share) for name, share in Counter(fit.importances).most_common(5) if share >= 0.01]
+    if len(fit.importances) > 1 and largest:
         _paragraph(f"It relies most on {', '.join(f'{name} ({share:.0%})' for name, share in largest)}.")
 
 

@@ -25,5 +25,5 @@ def train(
     parameters = network.parameters() | machine.parameters()
     training = Training.prepare(data, problem, files, out)
     with using(cluster):
-        model = training.fit(training.estimator(**parameters))
-    training.finish(model, context.obj, as_json)
+        result = training.fit(parameters)
+    training.finish(result, context.obj, as_json)

@@ -9,22 +9,30 @@ import polars as pl
 
 from netlet.cli import summary
 from netlet.cli.console import note, print_json, progress_bar, say, writing
-from netlet.cli.options import Files, Problem, pairs
-from netlet.cli.sources import Source, read_source
-from netlet.columns.cells import parse_cells
+from netlet.cli.options import Files, Problem, pairs, report_path
+from netlet.cli.sources import DataSource, read_source
+from netlet.columns.cells import parse_column
 from netlet.columns.specs import read_column
 from netlet.columns.spellings import Spellings
 from netlet.data.output import check_output
 from netlet.data.stored import Table
 from netlet.errors import NetletError
+from netlet.evaluation.results import Evaluation
+from netlet.model.matching import matched
+from netlet.model.member import RunOptions
+from netlet.pipeline.evaluating import evaluate
+from netlet.pipeline.result import FitResult
+from netlet.pipeline.rows import Roles
+from netlet.settings import Settings, thread_count
 from netlet.system import replacing
+from netlet.tasks.registry import TASKS, choose_task
 
 
 @dataclass
 class Training:
     """A command's data and choices, checked before PyTorch is loaded, so that a slip is reported at once."""
 
-    source: Source
+    source: DataSource
     problem: Problem
     out: Path
     X: Any
@@ -32,7 +40,7 @@ class Training:
     test: tuple[Any, pl.Series | Table] | None
     drop: list[str]
     types: dict[str, str]
-    roles: dict[str, str | None]  # the columns for `fit`: sample_weight, groups and time
+    roles: Roles
 
     @classmethod
     def prepare(cls, data: Path, problem: Problem, files: Files, out: Path) -> "Training":
@@ -53,11 +61,11 @@ class Training:
             return column
 
         types = {source.column(name, "--type"): kind for name, kind in pairs(problem.types, "--type").items()}
-        roles = {
-            "sample_weight": problem.weight and feature(problem.weight, "--weight"),
-            "groups": problem.group and feature(problem.group, "--group"),
-            "time": problem.time and feature(problem.time, "--time"),
-        }
+        roles = Roles(
+            sample_weight=problem.weight and feature(problem.weight, "--weight"),
+            groups=problem.group and feature(problem.group, "--group"),
+            time=problem.time and feature(problem.time, "--time"),
+        )
         drop = [feature(name, "--drop") for name in source.columns(problem.drop, "--drop")]
         if isinstance(y, pl.Series) and y.name in types:
             y = _typed_target(y, types.pop(y.name), problem)
@@ -66,54 +74,51 @@ class Training:
         test = tested.split(targets) if tested else None
         return cls(source, problem, out, X, y, test, drop, types, roles)
 
-    def estimator(self, **parameters: Any) -> Any:
-        from netlet.models.estimators import Classifier, Regressor
-        from netlet.models.targets import choose_task
-
-        task: str | None = self.problem.task or ("classification" if self.source.labels is not None else None)
-        if task is None:
+    def fit(self, parameters: dict[str, Any], search: Any = None) -> FitResult:
+        problem = self.problem
+        chosen: dict[str, Any] = {"drop": self.drop, "types": self.types, "class_weight": problem.class_weights()}
+        settings = Settings(**parameters, **chosen, random_state=problem.seed)
+        if name := problem.task or ("classification" if self.source.labels is not None else None):
+            task = TASKS[name]
+        else:
             task, reason = choose_task(self.y, self.X)
-            note(f"The task is {task}, because {reason}. --task changes it.")
-        return (Classifier if task == "classification" else Regressor)(
-            drop=self.drop,
-            types=self.types,
-            class_weight=self.problem.class_weights(),
-            random_state=self.problem.seed,
-            **parameters,
-        )
+            note(f"The task is {task.name}, because {reason}. --task changes it.")
+        from netlet.pipeline.fitting import fit
 
-    def fit(self, model: Any) -> Any:
-        with progress_bar("Training") as progress:
-            return model.fit(self.X, self.y, **self.roles, progress=progress)
+        with progress_bar("Tuning" if search else "Training") as progress:
+            return fit(self.X, self.y, task, settings, self.roles, progress, search)
 
-    def finish(self, model: Any, arguments: list[str], as_json: bool, facts: dict[str, Any] | None = None) -> None:
+    def finish(
+        self, result: FitResult, arguments: list[str], as_json: bool, facts: dict[str, Any] | None = None
+    ) -> None:
         """Save the model and its report, and print the result. `arguments` would repeat the run."""
         with writing(self.out):
-            model.save(self.out)
+            result.save(self.out)
         tested = None
         try:
             if self.test:
-                tested = model.evaluate(*self.test, self._test_weight())
+                tested = self._evaluate(result, *self.test)
         except NetletError as error:
             raise NetletError(f"{self.out} is saved, but --test {self.problem.test} failed: {error}") from error
         finally:
-            self._write_report(model, arguments, tested.scores.metrics if tested else None)
+            self._write_report(result, arguments, tested.scores.metrics if tested else None)
         if as_json:
             written = {"model": str(self.out), "report": str(report_path(self.out))}
-            print_json(summary.training_result(model, tested) | written | (facts or {}))
+            print_json(summary.training_result(result, tested) | written | (facts or {}))
         else:
-            summary.show_training(model, tested)
+            summary.show_training(result, tested)
             say(f"\nWrote the model {self.out} and its report {report_path(self.out)}.")
 
-    def _test_weight(self) -> str | None:
-        weight = self.roles["sample_weight"]
-        return weight if weight and self.test and weight in self.test[0].columns else None
+    def _evaluate(self, result: FitResult, X: Any, y: pl.Series | Table) -> Evaluation:
+        weight = self.roles.sample_weight
+        roles = Roles(weight if weight and weight in X.columns else None)
+        options = RunOptions(thread_count(result.settings.n_jobs), result.settings.engine)
+        return evaluate(result.model, matched(X, result.model.preprocessor), y, roles, options)
 
-    def _write_report(self, model: Any, arguments: list[str], test_metrics: dict[str, float] | None) -> None:
-        from netlet.report.document import report_html
+    def _write_report(self, result: FitResult, arguments: list[str], test_metrics: dict[str, float] | None) -> None:
+        from netlet.report.document import render
 
-        command = shlex.join(["netlet", *arguments])
-        page = report_html(model, title=self.source.path.name, command=command, test_metrics=test_metrics)
+        page = render(result, self.source.path.name, shlex.join(["netlet", *arguments]), test_metrics)
         try:
             with writing(report_path(self.out)), replacing(report_path(self.out)) as scratch:
                 scratch.write_text(page, encoding="utf-8", errors="replace")
@@ -121,14 +126,10 @@ class Training:
             raise NetletError(f"The new model {self.out} is saved, but not its report. {error}") from error
 
 
-def report_path(model: Path) -> Path:
-    return model.parent / f"{model.stem}.html"
-
-
 def _typed_target(y: pl.Series, kind: str, problem: Problem) -> pl.Series:
     """--type on the target chooses the task, and may settle a decimal mark."""
-    reading = read_column(y, kind)
-    if reading.kind not in ("number", "category"):
+    spec = read_column(y, kind)
+    if spec.kind not in ("number", "category"):
         raise NetletError(f"The target {y.name!r} must be a number or a category, not {kind!r}.")
-    problem.task = problem.task or ("regression" if reading.kind == "number" else "classification")
-    return pl.Series(y.name, parse_cells(y.to_frame(), [reading]).numbers[y.name]) if ":" in kind else y
+    problem.task = problem.task or ("regression" if spec.kind == "number" else "classification")
+    return pl.Series(y.name, parse_column(y, spec)) if ":" in kind else y

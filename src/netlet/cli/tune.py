@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from netlet.cli.console import note, progress_bar
+from netlet.cli.console import note
 from netlet.cli.options import Cluster, Data, Files, Json, Machine, ModelOut, Problem, using, with_groups
 from netlet.errors import NetletError
 
@@ -35,12 +35,11 @@ def tune(
     training = Training.prepare(data, problem, files, out)
     checkpoint = out.with_name(f"{out.stem}.search.json")
     check_output(checkpoint, training.source.files)
-    model = training.estimator(effort=effort, **machine.parameters())
-    with using(cluster), progress_bar("Tuning") as progress:
-        left = max(time_limit - (monotonic() - started), 1e-3)
-        options = {"time_limit": left, "trials": trials, "checkpoint": checkpoint, "progress": progress}
-        model.tune(training.X, training.y, **training.roles, **options)
-    search = model.search_
+    from netlet.pipeline.search import Search
+
+    with using(cluster):
+        search = Search(max(time_limit - (monotonic() - started), 1e-3), trials, checkpoint)
+        result = training.fit({"effort": effort, **machine.parameters()}, search)
     earlier = f", {search.resumed:,} of them from earlier runs" if search.resumed else ""
     note(f"Trials: {len(search.trials):,}{earlier}. The model joins {len(search.chosen)}. All are in {checkpoint}.")
     facts = {
@@ -49,4 +48,4 @@ def tune(
         "best_trials": [vars(trial) for trial in search.chosen],
         "search": str(checkpoint),
     }
-    training.finish(model, context.obj, as_json, facts)
+    training.finish(result, context.obj, as_json, facts)

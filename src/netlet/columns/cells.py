@@ -27,10 +27,6 @@ class Cells:
     missing: dict[str, int] = field(default_factory=dict)  # blank, or a mark such as ? or #DIV/0!
     unreadable: dict[str, int] = field(default_factory=dict)  # something else that is not a number or a date
     findings: list[Finding] = field(default_factory=list)  # anything else that a parser noticed
-    numbers: dict[str, Any] = field(default_factory=dict)
-    dates: dict[str, Any] = field(default_factory=dict)
-    categories: dict[str, Any] = field(default_factory=dict)
-    texts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,6 @@ def parse_cells(frame: Table, specs: Sequence[ColumnSpec]) -> Cells:
         if not holds_single_values(cells):
             raise NetletError(f"Column {spec.name!r} should hold one {spec.kind} a row, but holds {cells.dtype}.")
         parsed.values[spec.name], absent, unreadable = PARSERS[spec.kind](cells, spec, parsing)
-        getattr(parsed, PARSERS[spec.kind].__name__[1:])[spec.name] = parsed.values[spec.name]
         if missing := int(np.count_nonzero(absent)) - unreadable:
             parsed.missing[spec.name] = missing
         if unreadable:

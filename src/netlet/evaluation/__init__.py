@@ -1,1 +1,1 @@
-"""Splits, metrics, calibration and checks."""
+"""Splits, scores and checks, for any task."""

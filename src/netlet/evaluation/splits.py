@@ -1,29 +1,54 @@
 """Which rows to hold out. Units (groups, and copies of a row) are never divided, and time only runs forward."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from netlet.data.scratch import spill
 from netlet.errors import NetletError
-from netlet.training.folds import Fold
 
 PARTS = 4
 TIME_FOLDS = 3
 
 
+@dataclass(frozen=True)
+class Fold:
+    """Row numbers to train on and to hold out.
+
+    The held-out rows come in parts. Whatever is chosen for a part (the stopping epoch, the members' weights, the
+    calibration) is chosen on other parts, so no row has a say in its own score.
+    """
+
+    train: np.ndarray
+    held: np.ndarray
+    parts: np.ndarray  # each held-out row's part
+    validators: np.ndarray  # (parts, parts) of bool: line p marks the parts that choose for part p
+
+    @property
+    def scored(self) -> np.ndarray:
+        """Which held-out rows count. A part that chooses for itself, as the earliest in time must, does not."""
+        return ~self.validators.diagonal()[self.parts]
+
+    @classmethod
+    def of_training(cls, rows: np.ndarray) -> "Fold":
+        """A fold that holds out nothing."""
+        return cls(rows, np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 0), bool))
+
+
 def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Number the rows so that two which share a number in `first` or in `second` share one in the result."""
+    from scipy.sparse import coo_array, csgraph
+
     size = first.max() + second.max() + 2
     links = coo_array((np.ones(len(first), bool), (first, second + first.max() + 1)), shape=(size, size))
-    return np.unique(connected_components(links, directed=False)[1][first], return_inverse=True)[1]
+    return np.unique(csgraph.connected_components(links, directed=False)[1][first], return_inverse=True)[1]
 
 
 def stratified_folds(
-    target: np.ndarray, units: np.ndarray, scorable: np.ndarray, folds: int, share: float, random: np.random.Generator
+    strata: np.ndarray, units: np.ndarray, scorable: np.ndarray, folds: int, share: float, random: np.random.Generator
 ) -> list[Fold]:
-    """Deal the units out like cards, sorted by target, so that every fold and part gets its share of each sort."""
-    places = _places(target, units, scorable, random)
+    """Deal the units out like cards, sorted by stratum, so that every fold and part gets its share of each sort."""
+    places = _places(strata, units, scorable, random)
     hands = max(2, min(max(folds, round(1 / share)), places.max() + 1))
     dealt = np.where(places < 0, -1, places % hands)
     result = []
@@ -93,21 +118,14 @@ def _moments(time: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def _ordered(train: np.ndarray, held: np.ndarray, stretch: np.ndarray) -> Fold:
     parts = np.unique(stretch, return_inverse=True)[1]
-    advisers = np.tri(parts.max() + 1, k=-1, dtype=bool)
-    advisers[0, 0] = len(advisers) > 1
-    return Fold(spill(train), held, parts, advisers)
+    validators = np.tri(parts.max() + 1, k=-1, dtype=bool)
+    validators[0, 0] = len(validators) > 1
+    return Fold(spill(train), held, parts, validators)
 
 
-def _places(target: np.ndarray, units: np.ndarray, scorable: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _places(strata: np.ndarray, units: np.ndarray, scorable: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The place of each row's unit in the deck, or -1 where none of the unit's rows can be scored."""
     sizes = np.bincount(units)
-    if target.ndim == 2:
-        means = np.bincount(units, target[:, 0]) / sizes
-        strata = np.searchsorted(np.quantile(means, np.linspace(0, 1, min(20, len(sizes) // 10) + 1)[1:-1]), means)
-    else:  # a unit of several classes stands for its rarest
-        rarity = np.argsort(np.argsort(np.bincount(target), kind="stable"))
-        strata = np.full(len(sizes), len(rarity))
-        np.minimum.at(strata, units, rarity[target])
     deck = random.permutation(np.flatnonzero(np.bincount(units, scorable)))
     deck = deck[np.argsort(strata[deck] * (sizes.max() + 1) - sizes[deck], kind="stable")]
     places = np.full(len(sizes), -1)

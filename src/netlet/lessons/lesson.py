@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, SupportsFloat
 
 from netlet.data.downloads import DATA_SETS, fetch
 from netlet.report.page import Block, Code, Figures, Page, Section
-from netlet.report.wording import metric_name, metric_value
 from netlet.system import replacing
+from netlet.wording import metric_name, metric_value
 
 if TYPE_CHECKING:
     from netlet.training.fitting import History

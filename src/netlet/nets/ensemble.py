@@ -1,8 +1,7 @@
-"""A fitted model as one plain module."""
+"""A whole model as one plain module."""
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from netlet.engine.bags import Input
@@ -16,18 +15,17 @@ class Ensemble(nn.Module):
     unit: Tensor  # float64, since a target can be large and yet vary little
     origin: Tensor
 
-    def __init__(self, members: Sequence[nn.Module], outputs: int) -> None:
+    def __init__(self, members: Sequence[nn.Module], arguments: Sequence[Sequence[int]], **buffers: Tensor) -> None:
+        """`arguments` says which of the inputs each member takes."""
         super().__init__()
-        self.members = nn.ModuleList(members)
-        self.register_buffer("weights", torch.ones(len(members), outputs))
-        self.register_buffer("offset", torch.zeros(outputs))
-        self.register_buffer("unit", torch.ones(outputs, dtype=torch.float64))
-        self.register_buffer("origin", torch.zeros(outputs, dtype=torch.float64))
+        self.members, self.arguments = nn.ModuleList(members), arguments
+        for name, values in buffers.items():
+            self.register_buffer(name, values)
 
     def forward(self, *inputs: Input) -> Tensor:
         total = self.offset
-        for index, member in enumerate(self.members):
-            total = total + self.weights[index] * member(*inputs)
+        for index, (member, places) in enumerate(zip(self.members, self.arguments, strict=True)):
+            total = total + self.weights[index] * member(*(inputs[place] for place in places))
         return total
 
     def in_own_units(self, outputs: Tensor) -> Tensor:

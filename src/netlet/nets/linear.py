@@ -16,7 +16,7 @@ class LinearTable(nn.Module):
     """The dense terms are the monomials, the blank flags, and then the sines and cosines of each harmonic."""
 
     centre: Tensor
-    inverse_spread: Tensor
+    inverse_scale: Tensor
     low: Tensor  # the fences, in standardised units
     high: Tensor
     factors: Tensor
@@ -24,7 +24,7 @@ class LinearTable(nn.Module):
     def __init__(self, numbers: int, blanks: int, codes: int, outputs: int, polynomial: int, sinusoids: int) -> None:
         super().__init__()
         self.blanks, self.polynomial, self.sinusoids = blanks, polynomial, sinusoids
-        for name in ("centre", "inverse_spread", "low", "high"):
+        for name in ("centre", "inverse_scale", "low", "high"):
             self.register_buffer(name, torch.zeros(numbers))
         # Short monomials are filled up with a column of ones, which comes after the numbers.
         padded = [(*term, *[numbers] * (polynomial - len(term))) for term in monomials(numbers, polynomial)]
@@ -35,7 +35,7 @@ class LinearTable(nn.Module):
 
     def terms(self, numbers: Tensor) -> Tensor:
         blank = numbers != numbers
-        scaled = torch.where(blank, 0.0, (numbers - self.centre) * self.inverse_spread).clamp(self.low, self.high)
+        scaled = torch.where(blank, 0.0, (numbers - self.centre) * self.inverse_scale).clamp(self.low, self.high)
         products = scaled
         if self.polynomial > 1:
             padded = functional.pad(scaled, (0, 1), value=1.0)

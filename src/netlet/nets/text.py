@@ -1,12 +1,14 @@
 """Networks for texts: a bag of n-grams as in fastText (Joulin et al., 2017), alone or feeding a table's network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from netlet.engine.bags import Bags
+from netlet.nets.registry import build_network
 from netlet.nets.table import Perceptron
 
 MASS, WORD = -2, -1
@@ -28,7 +30,7 @@ class TextNetwork(nn.Module):
         self.direct, self.activation, self.sparse = direct, activation, True
         self.table = nn.Parameter(torch.zeros(grams, direct + sum(widths[:1]) + 2))
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.layers = Perceptron([*widths, outputs], activation or "", 0.0) if widths else None
+        self.layers = Perceptron([*widths, outputs], activation or "") if widths else None
         # One score is enough for two classes.
         self.register_buffer("signs", torch.tensor([-0.5, 0.5]) if direct == outputs - 1 == 1 else torch.ones(outputs))
         self.register_buffer("prior", torch.zeros(outputs))
@@ -57,7 +59,7 @@ class TextNetwork(nn.Module):
             scores = scores + self.layers(getattr(functional, self.activation)(hidden) if self.activation else hidden)
         return scores * (words + self.wordless * mass.clamp(max=1)).clamp(max=1)
 
-    def forward(self, numbers: Tensor, codes: Tensor, texts: Bags) -> Tensor:
+    def forward(self, texts: Bags) -> Tensor:
         return self.prior + self.scores(texts)
 
 
@@ -72,22 +74,17 @@ class Correction(nn.Module):
         return explained + self.network.scores(texts)
 
 
-class MixedNetwork(nn.Module):
-    """A table's network, to which each text column's scores are further numbers.
+class StackedNetwork(nn.Module):
+    """A table's network, to which the scores of a network for each other input are further numbers."""
 
-    With a `share` below 1, the scores are faded toward those of an empty text, but keep their whole gradient.
-    """
-
-    def __init__(self, readers: Iterable[nn.Module], table: nn.Module, share: float = 1.0) -> None:
+    def __init__(self, readers: Sequence[dict[str, Any]], table: dict[str, Any]) -> None:
         super().__init__()
-        self.readers, self.table, self.share = nn.ModuleList(readers), table, share
+        self.readers, self.table = nn.ModuleList(map(build_network, readers)), build_network(table)
 
-    def forward(self, numbers: Tensor, codes: Tensor, *texts: Bags) -> Tensor:
-        scores = [reader(numbers, codes, bags) for reader, bags in zip(self.readers, texts, strict=True)]
-        if self.share < 1:
-            faded = [
-                (1 - self.share) * (each - reader.get_buffer("prior"))
-                for each, reader in zip(scores, self.readers, strict=True)
-            ]
-            scores = [each - fading.detach() for each, fading in zip(scores, faded, strict=True)]
+    def forward(self, numbers: Tensor, codes: Tensor, *texts: Bags, fading: float = 0.0) -> Tensor:
+        """With `fading`, the scores move that far toward those of an empty text, but keep their whole gradient."""
+        scores = []
+        for reader, bags in zip(self.readers, texts, strict=True):
+            own = reader(bags)
+            scores.append(own - fading * (own - reader.get_buffer("prior")).detach() if fading else own)
         return self.table(torch.cat([numbers, *scores], 1), codes)

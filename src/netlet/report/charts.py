@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netlet.report.page import Chart
-from netlet.report.wording import number, shorten
+from netlet.wording import number, shorten
 
 Trace = dict[str, Any]
 
@@ -25,7 +25,7 @@ _GRID = 80
 _BLUES = [[0, "#f6f9fe"], [0.15, "#cfdffa"], [1, "#1f55b5"]]
 
 
-def spread(count: int, most: int = MOST_POINTS) -> np.ndarray:
+def evenly(count: int, most: int = MOST_POINTS) -> np.ndarray:
     """At most `most` positions, evenly spread over `count`, the ends included."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
@@ -59,7 +59,7 @@ def dots(x: ArrayLike, y: ArrayLike, name: str = "", *, colour: str | None = Non
 
 
 def band(x: ArrayLike, lower: ArrayLike, upper: ArrayLike, name: str = "") -> Trace:
-    x, lower, upper = (np.asarray(values)[spread(np.asarray(x).size)] for values in (x, lower, upper))
+    x, lower, upper = (np.asarray(values)[evenly(np.asarray(x).size)] for values in (x, lower, upper))
     outline = {"x": _values(np.r_[x, x[::-1]]), "y": _values(np.r_[upper, lower[::-1]])}
     style = {"mode": "none", "fill": "toself", "fillcolor": BLUE + "2e", "hoverinfo": "skip"}
     return _named(name) | outline | style
@@ -190,7 +190,7 @@ def surface(
     function: Callable[[np.ndarray], ArrayLike], points: ArrayLike, heights: ArrayLike, *, x: str, y: str, z: str
 ) -> Chart:
     """`points` (n, 2) at their `heights`, with the surface that `function` of such points makes."""
-    chosen = spread(len(np.asarray(heights)))
+    chosen = evenly(len(np.asarray(heights)))
     points, heights = np.asarray(points)[chosen], np.asarray(heights)[chosen]
     across, up, grid = _grid(points, 40)
     sheet = {"x": _values(across), "y": _values(up), "z": _values(np.asarray(function(grid)).reshape(len(up), -1))}
@@ -215,7 +215,7 @@ def _grid(points: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray, np.nda
 
 def _scatter(x: ArrayLike, y: ArrayLike, name: str, most: int = MOST_POINTS) -> Trace:
     x, y = np.ravel(np.asarray(x)), np.ravel(np.asarray(y))
-    chosen = spread(len(x), most)
+    chosen = evenly(len(x), most)
     hover = {"hoverinfo": "x+y+name" if name else "x+y"}
     return _named(name) | hover | {"x": _values(x[chosen]), "y": _values(y[chosen])}
 

@@ -1,32 +1,65 @@
 """How a classifier did, class by class."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from netlet.evaluation.results import HeldOut
 from netlet.report import charts
 from netlet.report.page import Block, Chart, Table
-
-if TYPE_CHECKING:
-    from netlet.models.estimators import Estimator
+from netlet.report.view import Function, View
+from netlet.wording import shorten
 
 _MOST_LISTED = 50
-_MOST_CURVES = 6
+_MOST_CURVES, _MOST_EFFECTS = 6, 5
 _MOST_RANKED = 20_000
 
 
-def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
-    names = [str(name) for name in model.classes_]
-    answers = held.predicted.argmax(1)
-    curves = [*_rankings(held, names), _calibration(held, answers, names)]
-    return [
-        charts.confusion(held.truth, answers, names),
-        per_class(held.truth, answers, names),
-        *(replace(chart, narrow=True) for chart in curves),
-    ]
+class ClassView(View):
+    verdict = "is right {} of the time"
+    guess = "Always guessing the commonest class"
+    best_score = 1.0
+    blue_words = "speak for the class named above them"
+
+    def picture_title(self) -> str:
+        return f"Sorting pictures into {len(self.names):,} classes"
+
+    def answers(self) -> list[Block]:
+        held, names, answers = self.held, self.names, self.held.predicted.argmax(1)
+        curves = [
+            replace(chart, narrow=True) for chart in (*_rankings(held, names), _calibration(held, answers, names))
+        ]
+        return [charts.confusion(held.truth, answers, names), per_class(held.truth, answers, names), *curves]
+
+    def outcome(self, row: int) -> dict[str, Any]:
+        truth, chances = self.held.truth[row], self.held.predicted[row]
+        return {"True": self.names[truth], "Predicted": self.names[chances.argmax()], "Sure": f"{chances.max():.0%}"}
+
+    def label(self, row: int) -> list[str]:
+        truth, answer, sure = (shorten(each, 30) for each in self.outcome(row).values())
+        return [f"true: {truth}", f"said: {answer} ({sure})"]
+
+    def are_wrong(self, rows: np.ndarray) -> np.ndarray:
+        """A right class is no mistake, however unsure."""
+        return self.held.predicted[rows].argmax(1) != self.held.truth[rows]
+
+    def sorts(self, rows: np.ndarray) -> np.ndarray:
+        return self.held.truth[rows]
+
+    def main_outputs(self, most: int) -> list[int]:
+        return charts.commonest(self.held.truth, len(self.names), most).tolist()
+
+    def explained(self, predicted: np.ndarray) -> list[str]:
+        return [f"blue: {shorten(self.names[predicted.argmax()], 30)}"]
+
+    def effect(self, means: np.ndarray) -> tuple[list[int], str]:
+        outputs = [1] if len(self.names) == 2 else np.argsort(-np.ptp(means, axis=0))[:_MOST_EFFECTS].tolist()
+        return outputs, f"chance of {shorten(self.task.names[0], 16)} = {shorten(self.names[outputs[0]], 16)}"
+
+    def whole_function(self, function: Function, points: np.ndarray, truth: np.ndarray, axes: list[str]) -> list[Block]:
+        """Of one number, the column's effect is the whole function."""
+        return [charts.boundary(function, points, truth, self.names, x=axes[0], y=axes[1])] if len(axes) == 2 else []
 
 
 def per_class(truth: np.ndarray, answers: np.ndarray, names: list[str]) -> Table:
@@ -61,10 +94,15 @@ def _rankings(held: HeldOut, names: list[str]) -> list[Chart]:
         member, chance = truth == index, held.predicted[rows, index]
         if member.any() and not member.all():
             colour = charts.BLUE if len(names) == 2 else charts.class_colour(index, len(names))
-            false_alarms, found, _ = roc_curve(member, chance)
-            precision, recall, _ = precision_recall_curve(member, chance, drop_intermediate=True)
-            operating.append(charts.line(false_alarms, found, names[index], colour=colour, most=300))
-            precise.append(charts.line(recall[:-1], precision[:-1], names[index], colour=colour, most=300))
+            ranks = np.unique(-chance, return_inverse=True)[1]
+            hits, false_alarms = (np.bincount(ranks, each).cumsum() for each in (member, ~member))
+            recall = hits / hits[-1]
+            operating.append(
+                charts.line(
+                    np.r_[0, false_alarms / false_alarms[-1]], np.r_[0, recall], names[index], colour=colour, most=300
+                )
+            )
+            precise.append(charts.line(recall, hits / (hits + false_alarms), names[index], colour=colour, most=300))
     if not operating:
         return []
     which = f" For the {_MOST_CURVES} commonest classes." if len(names) > _MOST_CURVES else ""

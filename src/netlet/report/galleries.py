@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from netlet.report.page import Gallery
-from netlet.report.wording import shorten
+from netlet.wording import shorten
 
 _MOST_MAPS = 16
 _NEGATIVE, _POSITIVE = np.array([214, 104, 24]), np.array([31, 85, 181])

@@ -1,13 +1,10 @@
 """The report's first screen: how good the model is beside the baselines, and what is wrong with the data."""
 
-from typing import TYPE_CHECKING
-
-from netlet.evaluation.results import Metrics, Scores, leaking_columns, main_metric
+from netlet.evaluation.results import Metrics, Scores
+from netlet.findings import columns_named
 from netlet.report.page import Block, Figures, Notices, Ranking
-from netlet.report.wording import metric_name, metric_value, shorten
-
-if TYPE_CHECKING:
-    from netlet.models.estimators import Estimator
+from netlet.report.view import View
+from netlet.wording import metric_name, metric_value, shorten
 
 _MEANINGS = {
     "accuracy": "The share of right answers",
@@ -27,37 +24,35 @@ _GRAVE = {
 _MOST_FINDINGS = 30
 
 
-def title(model: "Estimator") -> str:
-    if model.kind_ == "pictures" and model.task_ == "classification":
-        return f"Sorting pictures into {len(model.classes_):,} classes"
-    return f"Predicting {shorten(', '.join(model.target_names_), 80)}"
+def title(view: View) -> str:
+    own = view.picture_title() if view.features.kind == "pictures" else None
+    return own or f"Predicting {shorten(', '.join(view.task.names), 80)}"
 
 
-def verdict(model: "Estimator") -> str:
+def verdict(view: View) -> str:
     """The result in a sentence or two, for someone who knows no metric."""
-    scores = model.scores_
-    key = main_metric(scores.metrics)
-    value = metric_value(key, scores.metrics[key])
-    result = f"is right {value} of the time" if key == "accuracy" else f"is typically off by {value}"
-    things = "pictures" if model.kind_ == "pictures" else "rows"
+    scores = view.result.scores
+    key = view.task.main_metric
+    result = view.verdict.format(metric_value(key, scores.metrics[key]))
+    things = "pictures" if view.features.kind == "pictures" else "rows"
     text = f"Tested on {scores.rows:,} {things} held out from training, the model {result}."
-    text += f" {_guess(key)} gives {metric_value(key, scores.baselines['constant'][key])}."
+    text += f" {view.guess} gives {metric_value(key, scores.baselines['constant'][key])}."
     if scores.without_leaks:
         honest = metric_value(key, scores.without_leaks[key])
-        text += f" But the answer seems to leak in through {_leaks(model)}, without which the model gives {honest}."
+        text += f" But the answer seems to leak in through {_leaks(view)}, without which the model gives {honest}."
     return text
 
 
-def blocks(model: "Estimator", test_metrics: Metrics | None) -> list[Block]:
-    findings = sorted(model.findings_, key=lambda finding: (finding["kind"] != "leak", finding["kind"] not in _GRAVE))
+def blocks(view: View, test_metrics: Metrics | None) -> list[Block]:
+    findings = sorted(view.result.findings, key=lambda finding: (finding.kind != "leak", finding.kind not in _GRAVE))
     notices = [
-        (f"{_GRAVE.get(kind := finding['kind'], metric_name(kind))}.", shorten(finding["message"], 600), kind in _GRAVE)
+        (f"{_GRAVE.get(kind := finding.kind, metric_name(kind))}.", shorten(finding.message, 600), kind in _GRAVE)
         for finding in findings[:_MOST_FINDINGS]
     ]
     if len(findings) > _MOST_FINDINGS:
         notices.append(("", f"And {len(findings) - _MOST_FINDINGS:,} more.", False))
     about = Notices("What to know about the data", notices or [("", "The checks found nothing wrong.", False)])
-    return [_figures(model.scores_, test_metrics or {}), _ranking(model, model.scores_), about]
+    return [_figures(view.result.scores, test_metrics or {}), _ranking(view, view.result.scores), about]
 
 
 def _figures(scores: Scores, test_metrics: Metrics) -> Figures:
@@ -73,26 +68,22 @@ def _figures(scores: Scores, test_metrics: Metrics) -> Figures:
     return Figures("", figures, wide=True)
 
 
-def _ranking(model: "Estimator", scores: Scores) -> Ranking:
-    key = main_metric(scores.metrics)
+def _ranking(view: View, scores: Scores) -> Ranking:
+    key = view.task.main_metric
     rivals = {
         "This model": scores.metrics,
-        f"Without {_leaks(model)}": scores.without_leaks,
+        f"Without {_leaks(view)}": scores.without_leaks,
         "A linear model": scores.baselines.get("linear"),
-        _guess(key): scores.baselines.get("constant"),
+        view.guess: scores.baselines.get("constant"),
     }
     values = {name: metrics[key] for name, metrics in rivals.items() if metrics}
-    longest = 1 if key == "accuracy" else max(values.values()) or 1
+    longest = view.best_score or max(values.values()) or 1
     entries = [
         (name, value / longest, metric_value(key, value), name == "This model") for name, value in values.items()
     ]
-    caption = f"{metric_name(key)} on the same rows. {'Longer' if key == 'accuracy' else 'Shorter'} is better."
+    caption = f"{metric_name(key)} on the same rows. {'Longer' if view.best_score else 'Shorter'} is better."
     return Ranking("Against the baselines", entries, caption=caption)
 
 
-def _guess(key: str) -> str:
-    return "Always guessing the " + ("commonest class" if key == "accuracy" else "average")
-
-
-def _leaks(model: "Estimator") -> str:
-    return shorten(", ".join(f"“{name}”" for name in leaking_columns(model.findings_)), 100)
+def _leaks(view: View) -> str:
+    return shorten(", ".join(f"“{name}”" for name in columns_named(view.result.findings, "leak")), 100)

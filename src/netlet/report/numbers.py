@@ -1,39 +1,65 @@
 """How a regressor did: its predictions, errors and intervals beside the truth."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from netlet.evaluation.results import HeldOut
 from netlet.report import charts
 from netlet.report.page import Block, Chart, Table
-
-if TYPE_CHECKING:
-    from netlet.models.estimators import Estimator
+from netlet.report.view import Function, View
+from netlet.tasks.regression import Regression
+from netlet.wording import number, shorten
 
 _MOST_TARGETS = 3
 _MOST_LISTED = 50
 _MOST_MOMENTS = 600
 
 
-def blocks(model: "Estimator", held: HeldOut) -> list[Block]:
-    names = model.target_names_
-    shown: list[Block] = []
-    if len(names) > 1:
-        metrics = model.metrics_
-        rows = [[name, *(metrics.get(f"{key}[{name}]") for key in ("rmse", "mae", "r2"))] for name in names]
-        caption = "The figures at the top are the means of these."
-        shown.append(
-            Table("Each target", ["Target", "RMSE", "MAE", "R²"], rows[:_MOST_LISTED], caption=caption, wide=True)
-        )
-    for target, name in enumerate(names[:_MOST_TARGETS]):
-        for chart in _charts(held, target, name):
-            chart.title += f": {name}" if len(names) > 1 else ""
-            shown.append(chart)
-    return shown
+class NumberView(View):
+    verdict = "is typically off by {}"
+    guess = "Always guessing the average"
+    best_score = None
+    blue_words = "raise the prediction"
+    task: Regression
+
+    def answers(self) -> list[Block]:
+        names, metrics, (lower, upper) = self.names, self.result.scores.metrics, self.task.bounds(self.held.predicted)
+        shown: list[Block] = []
+        if len(names) > 1:
+            rows = [[name, *(metrics.get(f"{key}[{name}]") for key in ("rmse", "mae", "r2"))] for name in names]
+            header, caption = ["Target", "RMSE", "MAE", "R²"], "The figures at the top are the means of these."
+            shown.append(Table("Each target", header, rows[:_MOST_LISTED], caption=caption, wide=True))
+        for target, name in enumerate(names[:_MOST_TARGETS]):
+            for chart in _charts(self.held, target, (lower[:, target], upper[:, target]), name):
+                chart.title += f": {name}" if len(names) > 1 else ""
+                shown.append(chart)
+        return shown
+
+    def outcome(self, row: int) -> dict[str, Any]:
+        truth, predicted = self.held.truth[row], self.held.predicted[row]
+        target = np.argmax(np.abs(predicted - truth) / self.model.scaler.unit)
+        which = {"Target": self.names[target]} if len(truth) > 1 else {}
+        return which | {"True": float(truth[target]), "Predicted": float(predicted[target])}
+
+    def label(self, row: int) -> list[str]:
+        outcome = self.outcome(row)
+        return [f"true: {number(outcome['True'])}", f"said: {number(outcome['Predicted'])}"]
+
+    def effect(self, means: np.ndarray) -> tuple[list[int], str]:
+        return [0], f"predicted {shorten(self.names[0], 16)}"
+
+    def whole_function(self, function: Function, points: np.ndarray, truth: np.ndarray, axes: list[str]) -> list[Block]:
+        target, heights = self.names[0], truth[:, 0]
+        if len(axes) == 2:
+            return [charts.surface(lambda grid: function(grid)[:, 0], points, heights, x=axes[0], y=axes[1], z=target)]
+        across = np.linspace(points.min(), points.max(), 300)
+        dots = charts.dots(points, heights, "held-out rows", colour=charts.GREY)
+        line = charts.line(across, function(across[:, None])[:, 0], "model", colour=charts.BLUE)
+        return [charts.plot("The fitted line", dots, line, x=axes[0], y=target, wide=True)]
 
 
-def _charts(held: HeldOut, target: int, name: str) -> list[Chart]:
+def _charts(held: HeldOut, target: int, bounds: tuple[np.ndarray, np.ndarray], name: str) -> list[Chart]:
     truth, predicted = held.truth[:, target], held.predicted[:, target]
     residuals = truth - predicted
     ends = [predicted.min(), predicted.max()]
@@ -55,10 +81,8 @@ def _charts(held: HeldOut, target: int, name: str) -> list[Chart]:
             caption="A bend is a pattern missed. A funnel means that errors grow.",
         ),
         charts.histogram("The errors", residuals, x="true − predicted", caption="Narrow and centred on zero is good."),
+        _intervals(truth, predicted, *bounds, name),
     ]
-    bounds = None if held.lower is None or held.upper is None else (held.lower[:, target], held.upper[:, target])
-    if bounds:
-        shown.append(_intervals(truth, predicted, *bounds, name))
     if held.time is not None:
         shown.insert(0, _forecast(held.time, truth, predicted, bounds, name))
     return shown
@@ -66,7 +90,7 @@ def _charts(held: HeldOut, target: int, name: str) -> list[Chart]:
 
 def _intervals(truth: np.ndarray, predicted: np.ndarray, lower: np.ndarray, upper: np.ndarray, name: str) -> Chart:
     inside = (lower <= truth) & (truth <= upper)
-    rows = np.argsort(predicted)[charts.spread(len(truth), 200)]
+    rows = np.argsort(predicted)[charts.evenly(len(truth), 200)]
     place = np.arange(1, len(rows) + 1)
     return charts.plot(
         "90% intervals",
@@ -80,7 +104,7 @@ def _intervals(truth: np.ndarray, predicted: np.ndarray, lower: np.ndarray, uppe
 
 
 def _forecast(
-    time: np.ndarray, truth: np.ndarray, predicted: np.ndarray, bounds: tuple[np.ndarray, np.ndarray] | None, name: str
+    time: np.ndarray, truth: np.ndarray, predicted: np.ndarray, bounds: tuple[np.ndarray, np.ndarray], name: str
 ) -> Chart:
     """Rows that share a moment are averaged, and so are neighbouring moments when there are too many to draw."""
     moments, places = np.unique(time, return_inverse=True)
@@ -100,7 +124,7 @@ def _forecast(
     caption = "Each forecast was learned from earlier rows only."
     if counts.max() > 1:  # the mean of many rows is far surer than one row, so a row's interval would mislead
         caption += f" A point is the mean of up to {counts.max():,} rows."
-    elif bounds:
+    else:
         lower, upper = (end[np.argsort(time)] for end in bounds)
         for run in np.split(np.arange(len(moments)), gaps):
             traces.insert(0, charts.band(moments[run], lower[run], upper[run], "" if run[0] else "90% interval"))

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from netlet.report.wording import cell
+from netlet.wording import cell
 
 _NUMBER = re.compile(r"[-+\d.,e%–]*")
 

@@ -1,18 +1,15 @@
 """What a text model listens to: its most telling words, and examples with them marked."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from netlet.evaluation.results import HeldOut
+from netlet.model.explanations import explain, telling_words
 from netlet.report import charts, mistakes
 from netlet.report.page import Block, Passages
-from netlet.report.wording import shorten
-
-if TYPE_CHECKING:
-    from netlet.models.estimators import Estimator
+from netlet.report.view import View
+from netlet.wording import shorten
 
 _MOST_CHARTS = 6
 _MOST_CHARACTERS = 300_000
@@ -21,43 +18,42 @@ _EXAMPLES = 6
 _LONGEST = 400  # characters of one text
 
 
-def errors(model: "Estimator", held: HeldOut) -> list[Block]:
-    return _marked("The texts", model, held, mistakes.worst(held, _EXAMPLES))
+def errors(view: View) -> list[Block]:
+    return _marked("The texts", view, mistakes.worst(view, _EXAMPLES))
 
 
-def causes(model: "Estimator", held: HeldOut) -> list[Block]:
+def causes(view: View) -> list[Block]:
+    if not (encoders := view.features.of_kind("text")):
+        return []
     # Finding the words costs by the character, so fewer texts are read when they are long.
-    texts = [held.sample[name].cast(pl.String) for name, kind in model.columns_.items() if kind == "text"]
+    held, texts = view.held, [view.held.sample[each.column].cast(pl.String) for each in encoders]
     characters = sum(column.str.len_chars().sum() for column in texts)
-    rows = charts.spread(held.random, max(20, int(len(held.sample) * _MOST_CHARACTERS / (characters + 1))))
-    telling = list(model.telling_words(held.sample[rows], count=_WORDS).items())
-    if held.truth.ndim == 1:
-        telling = [telling[index] for index in charts.commonest(held.truth, len(telling), _MOST_CHARTS)]
+    rows = charts.evenly(held.random, max(20, int(len(held.sample) * _MOST_CHARACTERS / (characters + 1))))
+    telling = list(telling_words(view.model, held.sample[rows], _WORDS).items())
     shown: list[Block] = []
-    for output, phrases in telling[:_MOST_CHARTS]:
+    for output, phrases in (telling[place] for place in view.main_outputs(_MOST_CHARTS)):
         if phrases:
             words, weights = zip(*sorted(phrases, key=lambda phrase: -phrase[1]), strict=True)
             chart = charts.bars(f"The most telling words for “{shorten(output, 40)}”", words, weights, x="weight")
             shown.append(replace(chart, narrow=True))
-    return shown + _marked("Examples", model, held, mistakes.typical(held, _EXAMPLES))
+    return shown + _marked("Examples", view, mistakes.typical(view, _EXAMPLES))
 
 
-def _marked(title: str, model: "Estimator", held: HeldOut, places: np.ndarray) -> list[Block]:
-    if not len(places):
+def _marked(title: str, view: View, places: np.ndarray) -> list[Block]:
+    if not view.features.of_kind("text") or not len(places):
         return []
-    rows, passages = held.sample[places], []
+    rows, passages = view.held.sample[places], []
     # The marks explain the saved model, which has since learned these rows and so may answer differently.
-    answers = model.fitted_.predict(rows, 1)[0].argmax(1)
-    for place, answer, texts in zip(places, answers, model.explain(rows), strict=True):
-        label = f"Row {held.rows[held.sampled[place]] + 1:,} · {mistakes.label(model, held, place)}"
-        if held.truth.ndim == 1:
-            label += f" · blue: {shorten(model.classes_[answer], 30)}"
+    for row, predicted, texts in zip(
+        view.held.sampled[places], view.predict(rows), explain(view.model, rows), strict=True
+    ):
+        label = " · ".join([f"Row {view.held.rows[row] + 1:,}", *view.label(row), *view.explained(predicted)])
         strongest = max((abs(weight) for pieces in texts.values() for _, weight in pieces), default=0) or 1
         for column, pieces in texts.items():
             scaled = [(text, weight / strongest) for text, weight in _opening(pieces)]
             passages.append((f"{label} · in {shorten(column, 40)}" if len(texts) > 1 else label, scaled))
-    blue = "speak for the class named above them" if held.truth.ndim == 1 else "raise the prediction"
-    return [Passages(title, passages, caption=f"Blue words {blue}, and orange words do the opposite.", wide=True)]
+    caption = f"Blue words {view.blue_words}, and orange words do the opposite."
+    return [Passages(title, passages, caption=caption, wide=True)]
 
 
 def _opening(pieces: list[tuple[str, float]]) -> list[tuple[str, float]]:

@@ -1,28 +1,23 @@
 """How the model was trained, and how to train it again."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from netlet.evaluation.results import Curve
 from netlet.report import charts
 from netlet.report.page import Block, Chart, Code
-from netlet.training.folds import Curve
-
-if TYPE_CHECKING:
-    from netlet.models.estimators import Estimator
+from netlet.report.view import View
 
 _MOST_CURVES = 5
 
 
-def blocks(model: "Estimator", command: str) -> list[Block]:
-    engine = "" if model.engine_ == "solver" else f", on the {model.engine_} engine"
-    took = f" in {model.seconds_:.1f} s" if model.seconds_ else ""  # a model file does not keep it
-    caption = f"Trained on {model.n_rows_:,} rows{took}{engine}. Scored by {model.scores_.method}."
-    command = command or f"netlet.{model!r}.{model.held_out_.call if model.held_out_ else 'fit(...)'}"
+def blocks(view: View, command: str) -> list[Block]:
+    result = view.result
+    engine = "" if result.engine == "solver" else f", on the {result.engine} engine"
+    took = f" in {result.seconds:.1f} s" if result.seconds else ""  # a model file does not keep it
+    caption = f"Trained on {result.rows:,} rows{took}{engine}. Scored by {result.scores.method}."
     shown: list[Block] = [Code("To repeat this run", command, caption=caption, wide=True)]
-    if model.held_out_ and model.held_out_.curves:
-        loss = "log loss" if model.task_ == "classification" else "scaled squared error"
-        shown.append(_learning(model.held_out_.curves, loss))
+    if result.held_out and result.held_out.curves:
+        shown.append(_learning(result.held_out.curves, view.task.loss.name))
     return shown
 
 

@@ -1,1 +1,1 @@
-"""Training loops, schedules and folds."""
+"""Training and running any PyTorch module, on the engine or in PyTorch."""

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import netlet
-from netlet.models.file import FORMAT
+from netlet.model.file import FORMAT
 
 random = np.random.default_rng(0)
 table = pl.DataFrame(
@@ -31,14 +31,6 @@ tiny = {"layers": [(3, 2, 1, 0, 1)], "hidden": (4,), "anywhere": True}
 small = {"effort": "quick", "hidden": (4,), "random_state": 0}
 both, pair = table.hstack(notes), pl.DataFrame({"price": price, "tax": price / 7 + random.normal(0, 1, 80)})
 band = np.digitize(price, [95, 125])
-# Every field that had another name in format 1, so that the samples show the migration of all.
-fields = {
-    "regression_dropout": 0.3, "per_number": 2, "per_category": 2, "waves": 2, "frequency": 0.3, "loudness": 0.5,
-    "gentle_ramps": 3, "steep_ramps": 2, "least_evidence": 5.0, "first_weights": 0.5, "first_embeddings": 0.3,
-    "first_ramps": 0.2, "rank_range": 3.0, "selectivity": 2.0, "scale_decay": 0.01, "scale_rate": 5.0,
-    "wave_rate": 1.0, "ramp_rate": 0.5, "category_rate": 0.5, "width_damping": 0.4, "checks": 5,
-}  # fmt: skip
-text_fields = {"rarity": 0.4, "contrast": 0.6, "largest_step": 2.0, "most_steps": 500, "checks": 2}
 samples = {
     "pictures": (netlet.Classifier(effort="quick", options=tiny, random_state=0), pixels, pixels[:, 0, 0] > 127),
     "text": (netlet.Classifier(random_state=0), notes, price > 110),
@@ -46,9 +38,9 @@ samples = {
     "linear": (netlet.Regressor(model="linear", polynomial=2, sinusoids=1, random_state=0), table, price),
     "text-beside-table": (netlet.Classifier(**small, types={"text": "text"}), both, band),
     "text-beside-linear": (netlet.Regressor(model="linear", types={"text": "text"}, random_state=0), both, price),
-    "text-numbers": (netlet.Regressor(**small, options=text_fields), notes, price),
+    "text-numbers": (netlet.Regressor(**small), notes, price),
     "picture-numbers": (netlet.Regressor(**small, model="mlp"), pixels / 255, pixels.mean((1, 2))),
-    "several-targets": (netlet.Regressor(**small, options=fields), table, pair),
+    "several-targets": (netlet.Regressor(**small), table, pair),
     "tuned": (netlet.Classifier(**small, class_weight={0: 2.0}), table, band),
 }
 for name, (model, X, y) in samples.items():

@@ -1,0 +1,1 @@
+"""A column's values to the arrays that networks take."""

@@ -1,0 +1,135 @@
+"""What an encoder is, and the named batch that encoders fill."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from netlet.engine.bags import Bags
+from netlet.errors import NetletError
+from netlet.findings import Finding
+from netlet.onnx_graph import Graph
+from netlet.terms import option
+
+Batch = Mapping[str, Any]
+"""The networks' inputs by name: NumPy arrays, or `Bags` of them, with a row for each example."""
+NUMBERS, CODES = "numbers", "codes"  # the inputs that all columns share
+TABLE = [NUMBERS, CODES]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of a shared input."""
+
+    column: str
+    part: str  # such as a date's month, or "" for the whole value
+    has_blanks: bool  # in training
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} ({self.part})" if self.part else self.column
+
+
+@dataclass(frozen=True)
+class NumberFeature(Feature):
+    """Stored as `(value - origin) / unit`, only so that a float32 holds it well. Each network fits its own scale."""
+
+    origin: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def fit(cls, column: str, part: str, values: np.ndarray) -> "NumberFeature":
+        known = values[~np.isnan(values)]
+        sample = np.unique(known[:: len(known) // 1000 + 1])
+        if len(sample) < 2:
+            sample = np.unique(known) if len(known) else np.zeros(1)
+        width = sample[(3 * len(sample) - 1) // 4] - sample[len(sample) // 4]
+        unit = float(2.0 ** np.round(np.log2(width))) if 0 < width < 1e280 else 1.0
+        origin = float(np.round(sample[(len(sample) - 1) // 2] / unit) * unit)
+        return cls(column, part, len(known) < len(values), origin, unit)
+
+
+@dataclass(frozen=True)
+class CodeFeature(Feature):
+    levels: list[str]
+
+
+@dataclass
+class Encoded:
+    """One column's share of a batch: as arrays, or in an export as nodes of the graph."""
+
+    numbers: Iterable[Any] = ()  # for each NumberFeature, doubles with NaN for a blank
+    codes: Iterable[Any] = ()  # for each CodeFeature, places among its levels, or MISSING or UNSEEN
+    inputs: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    novelties: list[Finding] = field(default_factory=list)  # findings that only matter for new rows
+
+
+@dataclass(frozen=True)
+class Encoder(ABC):
+    """Turns the values of one column into features of the shared inputs, or into an input of its own.
+
+    It is fitted once, on all rows but without the target, and fixes only how values are numbered. Whatever is learned
+    from the data, such as scales or the weights of words, is learned inside the folds and kept in the networks.
+    """
+
+    kind: ClassVar[str]
+    column: str
+    numbers: Sequence[NumberFeature] = field(default=(), kw_only=True)
+    codes: Sequence[CodeFeature] = field(default=(), kw_only=True)
+
+    @property
+    def has_own_input(self) -> bool:
+        return not (self.numbers or self.codes)
+
+    @property
+    def input_name(self) -> str:
+        return f"{self.kind}: {self.column}"
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, column: str, values: Any) -> Self:
+        """`values` are what the parser of this kind of column gives."""
+
+    @abstractmethod
+    def transform(self, values: Any) -> Encoded: ...
+
+    def export(self, graph: Graph) -> Encoded:
+        """Add the column's input to an ONNX graph, and the nodes that do what `transform` does."""
+        raise NetletError(
+            f"A model that reads {self.kind}s cannot be exported: ONNX has no operations that read one as netlet does. "
+            f"Serve it with netlet.load, or train with {option('drop', [self.column])}."
+        )
+
+    def example(self) -> np.ndarray:
+        """One row of its own input, on which the networks are traced for export."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        """For the model file: JSON values and arrays."""
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        numbers, codes = [NumberFeature(**x) for x in state["numbers"]], [CodeFeature(**x) for x in state["codes"]]
+        return replace(cls(**state), numbers=numbers, codes=codes)
+
+
+def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
+    """Some rows of a batch. Only a slice can be taken without PyTorch."""
+
+    def of(values: Any) -> Any:
+        if isinstance(values, Bags) and not isinstance(rows, slice):
+            return as_tensor(values)[as_tensor(rows)].map(np.asarray)
+        return values[rows]
+
+    return {name: of(values) for name, values in batch.items()}
+
+
+def as_tensor(values: np.ndarray | Bags) -> Any:
+    """An input for PyTorch, in the same memory."""
+    import torch
+
+    return values.map(torch.from_numpy) if isinstance(values, Bags) else torch.from_numpy(values)

@@ -1,0 +1,27 @@
+"""A number goes in as it is."""
+
+from typing import Self
+
+import numpy as np
+
+from netlet.encoders.base import Encoded, Encoder, NumberFeature
+from netlet.onnx_graph import Graph, Node
+
+
+class NumberEncoder(Encoder):
+    kind = "number"
+
+    @classmethod
+    def fit(cls, column: str, values: np.ndarray) -> Self:
+        return cls(column, numbers=[NumberFeature.fit(column, "", values)])
+
+    def transform(self, values: np.ndarray) -> Encoded:
+        return Encoded([values])
+
+    def export(self, graph: Graph) -> Encoded:
+        return Encoded([finite_input(graph, self.column)])
+
+
+def finite_input(graph: Graph, name: str) -> Node:
+    values = graph.input(name, float)
+    return values + values * 0  # infinity becomes NaN, a blank

@@ -1,1 +1,0 @@
-"""Columns, texts and pictures to tensors."""

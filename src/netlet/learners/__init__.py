@@ -1,0 +1,1 @@
+"""Which networks to train for which columns, and how."""

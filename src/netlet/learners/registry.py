@@ -1,0 +1,17 @@
+"""The learners, and which of them takes a job."""
+
+from netlet.encoders.preprocessor import Preprocessor
+from netlet.learners.base import Learner
+from netlet.learners.pictures.network import PictureLearner
+from netlet.learners.table.linear import LinearLearner
+from netlet.learners.table.network import TableLearner
+from netlet.learners.text.network import TextLearner
+from netlet.learners.text.stacking import StackingLearner
+from netlet.settings import Settings
+
+LEARNERS: list[type[Learner]] = [PictureLearner, TextLearner, StackingLearner, LinearLearner, TableLearner]
+
+
+def choose_learner(settings: Settings, features: Preprocessor) -> type[Learner]:
+    """The first that suits."""
+    return next(learner for learner in LEARNERS if learner.suits(settings, features))

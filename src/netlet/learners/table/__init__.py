@@ -1,0 +1,1 @@
+"""Learning from numbers, categories and dates."""

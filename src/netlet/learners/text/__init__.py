@@ -1,0 +1,1 @@
+"""Learning from texts, alone or beside a table."""

@@ -1,0 +1,141 @@
+"""Which words drove a text model's predictions."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from netlet.columns.cells import parse_cells
+from netlet.encoders.base import Batch, as_tensor
+from netlet.encoders.characters import joined
+from netlet.encoders.ngrams import find_grams
+from netlet.engine.bags import Bags
+from netlet.errors import NetletError
+from netlet.model.model import Model
+from netlet.model.phrases import Pieces, Weighed, shared_phrases, strongest
+
+_BLOCK_ROWS = 500
+_MOST_ROWS, _MOST_CHARACTERS = 4_000, 400_000  # in which to look for telling words
+# A table's network levels off where a text is clear, so its gradient is averaged along the way from an empty text
+# (Sundararajan et al., 2017).
+_PATHS: dict[str, list[dict[str, float]]] = {
+    "text": [{}],
+    "stacked": [{"fading": fading} for fading in (1 / 8, 3 / 8, 5 / 8, 7 / 8)],
+}
+
+
+def explain(model: Model, X: pl.DataFrame) -> list[dict[str, Pieces]]:
+    explainer, result = _Explainer(model), []
+    for start in range(0, len(X), _BLOCK_ROWS):
+        columns = explainer.weigh(X[np.arange(start, min(start + _BLOCK_ROWS, len(X)))], 1)[0][1]
+        pieces = [[_with_spaces(*each) for each in rows] for rows in columns.values()]
+        result += [dict(zip(columns, row, strict=True)) for row in zip(*pieces, strict=True)]
+    return result
+
+
+def telling_words(model: Model, X: pl.DataFrame | None, count: int) -> dict[Any, Pieces]:
+    """For each output, the phrases that move the predictions for `X` most, with their mean weights."""
+    explainer = _Explainer(model)
+    if X is None:
+        raise NetletError("Give telling_words some texts to look in: a saved model holds none.")
+    X = X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]]
+    sizes = np.cumsum(np.sum([each.str.len_chars().to_numpy() for each in explainer.texts(X).values()], axis=0))
+    X = X[np.arange(min(int(np.searchsorted(sizes, _MOST_CHARACTERS)) + 1, len(X)))]
+    table = pl.concat(shared_phrases(*each) for each in explainer.weigh(X, model.task.outputs))
+    parts = table.filter(pl.col("weight") > model.task.least_telling_weight).partition_by("output", as_dict=True)
+    return {
+        label: strongest(parts[place,], count) if (place,) in parts else []
+        for place, label in enumerate(model.task.labels)
+    }
+
+
+class _Explainer:
+    """An n-gram's weight is the gradient for its presence. Where the network is linear, that is its exact share."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.encoders = model, model.preprocessor.of_kind("text")
+        if not self.encoders:
+            raise NetletError("Only a model with a text column has words to show.")
+        self.networks = [member.module().requires_grad_(False) for member in model.members]
+        self.path = _PATHS[model.members[0].config["type"]]
+
+    def texts(self, X: pl.DataFrame) -> dict[str, pl.Series]:
+        return parse_cells(X, [spec for spec in self.model.preprocessor.specs if spec.kind == "text"]).values
+
+    def weigh(self, X: pl.DataFrame, most: int) -> list[tuple[np.ndarray, dict[str, list[Weighed]]]]:
+        """For the task's first explanations: each row's explained output, and by column the weights of its tokens."""
+        batch, texts = self.model.preprocessor.transform(X)[0], self.texts(X)
+        starts = range(0, len(X), _BLOCK_ROWS)
+        blocks = [{name: as_tensor(each[at : at + _BLOCK_ROWS]) for name, each in batch.items()} for at in starts]
+        result = []
+        for chosen in self.model.task.explanations(np.concatenate([self._outputs(each, {}) for each in blocks]))[:most]:
+            found = [
+                self._gradients(each, chosen[at : at + _BLOCK_ROWS]) for each, at in zip(blocks, starts, strict=True)
+            ]
+            weights = {
+                each.column: _by_token(texts[each.column], each.vocabulary, batch[each.input_name], np.concatenate(own))
+                for each, *own in zip(self.encoders, *found, strict=True)
+            }
+            result.append((chosen, weights))
+        return result
+
+    def _members(self, batch: Batch, point: dict[str, float]) -> Any:
+        for network, member, weight in zip(self.networks, self.model.members, self.model.weights, strict=True):
+            yield network(*(batch[name] for name in member.inputs), **point) * torch.from_numpy(weight)
+
+    def _outputs(self, batch: Batch, point: dict[str, float]) -> np.ndarray:
+        return self.model.scaler.unscaled(self.model.offset + np.asarray(sum(self._members(batch, point))))
+
+    @torch.inference_mode(False)
+    def _gradients(self, batch: Batch, chosen: np.ndarray) -> list[np.ndarray]:
+        """A member at a time, since PyTorch keeps all of a forward pass until its backward pass."""
+        names = [encoder.input_name for encoder in self.encoders]
+        presence = [torch.ones(len(batch[name].indices), requires_grad=True) for name in names]
+        weighted = {**batch, **{name: replace(batch[name], weights=presence[at]) for at, name in enumerate(names)}}
+        for point in self.path:
+            gradient = self.model.task.explained_gradient(self._outputs(batch, point), chosen)
+            gradient *= self.model.scaler.unit / len(self.path)
+            for outputs in self._members(weighted, point):
+                outputs.backward(torch.from_numpy(gradient).float())
+        return [np.asarray(each.grad) for each in presence]
+
+
+def _by_token(texts: pl.Series, vocabulary: np.ndarray, bags: Bags, weights: np.ndarray) -> list[Weighed]:
+    """Share each n-gram's weight among the places where it stands, and then among the tokens there."""
+    whole = joined(texts.to_list())
+    grams = find_grams(whole, traced=True)
+    lasts, covered, is_token = grams.places[:, 0], grams.places[:, 1], grams.places[:, 2]
+    rows = np.arange(len(texts))
+    owners = np.repeat(rows, np.diff(grams.offsets))
+    known = np.repeat(rows, np.diff(bags.offsets)) << 32 | vocabulary[bags.indices]
+    distinct, places = np.unique(np.concatenate([known, owners << 32 | grams.buckets]), return_inverse=True)
+    found = places[len(known) :]
+    shares = np.bincount(places[: len(known)], weights, len(distinct))[found] / np.bincount(found)[found]
+
+    ends = lasts[is_token == 1] + 1
+    edges = np.searchsorted(owners[is_token == 1], np.arange(len(texts) + 1))
+    tokens = np.searchsorted(ends, lasts, side="right")
+    covered = np.minimum(covered, tokens - edges[owners] + 1)
+    totals = np.zeros(len(ends))
+    for back in range(3):
+        reaches = covered > back
+        totals += np.bincount(tokens[reaches] - back, shares[reaches] / covered[reaches], len(ends))
+
+    result, start = [], 0
+    for first, last in pairwise(edges):
+        stop = whole.index("\0", start)
+        cuts = [start, *ends[first:last].tolist(), stop]
+        result.append(([whole[left:right] for left, right in pairwise(cuts)], totals[first:last]))
+        start = stop + 1
+    return result
+
+
+def _with_spaces(tokens: list[str], weights: np.ndarray) -> Pieces:
+    pieces = []
+    for token, weight in zip(tokens, [*weights.tolist(), 0.0], strict=True):
+        bare = token.lstrip()
+        pieces += [(token.removesuffix(bare), 0.0), (bare, weight)]
+    return [piece for piece in pieces if piece[0]]

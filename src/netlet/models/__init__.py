@@ -1,1 +1,0 @@
-"""The public objects: estimators, the model file, export and tuning."""

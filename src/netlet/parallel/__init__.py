@@ -1,0 +1,1 @@
+"""Running jobs side by side, on threads or on a cluster."""

@@ -1,0 +1,1 @@
+"""The steps of a fit: read the rows, split, cross-validate, diagnose, and put the model together."""

@@ -1,0 +1,146 @@
+"""One fit from start to end. Each step has a file of its own."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from netlet.evaluation import checks, splits
+from netlet.evaluation.metrics import Scorer
+from netlet.evaluation.results import HeldOut
+from netlet.learners.registry import choose_learner
+from netlet.model.member import RunOptions
+from netlet.parallel.workers import Progress, limited_threads, unwatched
+from netlet.pipeline import diagnosis
+from netlet.pipeline.assembling import assemble
+from netlet.pipeline.copies import find_copies
+from netlet.pipeline.cross_validation import CrossValidator, FoldResult
+from netlet.pipeline.dataset import Dataset
+from netlet.pipeline.importance import importances
+from netlet.pipeline.result import FitResult
+from netlet.pipeline.rows import Roles
+from netlet.pipeline.search import Search
+from netlet.pipeline.splitting import split_rows
+from netlet.settings import Settings, thread_count
+from netlet.tasks.base import Task
+from netlet.training.devices import named_device
+
+SAMPLE_ROWS, WORST_ROWS = 2_000, 50
+
+
+def fit(
+    X: Any,
+    y: Any,
+    task_type: type[Task],
+    settings: Settings,
+    roles: Roles,
+    progress: Progress | None = None,
+    search: Search | None = None,
+) -> FitResult:
+    started, threads, progress = perf_counter(), thread_count(settings.n_jobs), progress or unwatched
+    named_device(settings.device or "cpu")
+    # A search with no fixed seed could not be resumed.
+    seed = 0 if search and settings.random_state is None else settings.seed()
+    with limited_threads(threads), _usual_torch():
+        data = Dataset.read(X, y, task_type, roles, settings)
+        learner = choose_learner(settings, data.features)(settings, data.task, data.features, data.batch)
+        result = _learn(
+            CrossValidator(learner, data, seed, threads), search.clock(progress) if search else progress, search
+        )
+        result.model.compile(data.batch, RunOptions(threads, settings.engine))
+    if search:
+        search.save(finished=True)
+    progress(1.0)
+    return replace(result, seconds=perf_counter() - started)
+
+
+def _learn(validator: CrossValidator, progress: Progress, search: Search | None) -> FitResult:
+    data, learner, settings = validator.data, validator.learner, validator.learner.settings
+    plan, copies = search.plan(learner) if search else learner.plan, find_copies(data)
+    split = replace(split_rows(data, copies, plan, validator.seed), searched=bool(search))
+    leaks, strengths = diagnosis.leaks(data, copies.distinct)
+    repeated = checks.repeated_rows(copies.repeats, copies.together)
+    del copies  # two numbers for each of what may be millions of rows
+
+    # Folds that look forward never learn the latest rows, which matter most.
+    refits = plan.refits or min(learner.plan.folds, splits.TIME_FOLDS) * split.forward
+    work = [len(split.folds), refits, len(split.scored_folds) * bool(leaks)]
+    training, refitting, retraining = (_stage(progress, work, place) for place in range(3))
+    if search:
+        validator = replace(validator, candidates=search.run(validator, split.folds, sum(work), progress))
+    results = kept = validator.train(split.folds, training)
+    if refits:
+        stops = np.mean([[each.stop for each in result.variants] for result in results], axis=0).tolist()
+        kept = validator.train([splits.Fold.of_training(np.arange(len(data.rows)))] * refits, refitting, stops, 1)
+
+    judged, rows = results[-len(split.scored_folds) :], data.rows[split.scored]
+    scorer = Scorer(data.task, rows.target, rows.weight, split.clusters[split.scored])
+    predicted, (constant, linear) = validator.predictions(judged), validator.baselines(judged)
+    scores = scorer.scores(predicted, constant, split.method)
+    scores.baselines["linear"] = scorer.metrics(linear)
+    if leaks:
+        honest = diagnosis.predictions_without(leaks, validator, split, retraining)
+        scores.without_leaks = scorer.metrics(constant if honest is None else honest)
+        leaks = diagnosis.with_remedy(leaks, data.task.main_metric, scores.metrics, scores.without_leaks)
+    findings = [
+        *leaks,
+        *checks.against_baselines(scorer, predicted, constant, None if settings.model == "linear" else linear),
+        *([] if split.forward else diagnosis.time_order(data)),
+        *data.task.findings(data.rows.target, split.scored, data.rows.places),
+        *repeated,
+        *data.findings,
+    ]
+    return FitResult(
+        model=assemble(validator, data.task.calibrated(rows.target, predicted), results, kept),
+        settings=settings,
+        scores=scores,
+        findings=findings,
+        importances=importances(data, judged, strengths, RunOptions(validator.threads, settings.engine)),
+        engine=kept[0].variants[0].engine,
+        engine_reason=kept[0].variants[0].reason,
+        rows=len(data.rows),
+        held_out=_held_out(data, split.scored, predicted, judged),
+    )
+
+
+def _stage(progress: Progress, work: list[int], place: int) -> Progress:
+    return lambda share: progress(0.98 * (sum(work[:place]) + work[place] * share) / sum(work))
+
+
+def _held_out(data: Dataset, scored: np.ndarray, predicted: np.ndarray, results: Sequence[FoldResult]) -> HeldOut:
+    order = np.argsort(scored)
+    scored, predicted = scored[order], predicted[order]
+    rows = data.rows[scored]
+    losses = data.task.loss.of_predictions(rows.target, predicted)
+    # Pictures are far larger than a table's rows.
+    random = np.random.default_rng(0).permutation(len(scored))[: SAMPLE_ROWS // (1 if data.features.columns else 10)]
+    worst = np.argsort(-losses)[:WORST_ROWS]
+    sampled = np.concatenate([random, worst[~np.isin(worst, random)]])
+    return HeldOut(
+        rows=rows.places,
+        truth=rows.target,
+        predicted=predicted,
+        losses=losses,
+        weight=rows.weight,
+        time=(rows.time * 1000).astype("datetime64[ms]") if rows.time is not None and rows.dated else rows.time,
+        curves=[each.curve for result in results for each in result.variants if each.curve.epochs],
+        sampled=sampled,
+        random=len(random),
+        sample=data.X[scored[sampled]],
+    )
+
+
+@contextmanager
+def _usual_torch() -> Iterator[None]:
+    """PyTorch with gradients and float32, whatever the caller has set. Its random state is put back afterwards."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_default_dtype(before)

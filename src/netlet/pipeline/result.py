@@ -1,0 +1,59 @@
+"""What a fit gives: the model, and what was found out in making it."""
+
+import os
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from netlet.evaluation.results import HeldOut, Scores
+from netlet.findings import Finding, as_dicts
+from netlet.model.file import read_file, write_file
+from netlet.model.model import Model
+from netlet.settings import Settings
+from netlet.tasks.labels import label_from_json, label_to_json
+
+_PLAIN = ("importances", "engine", "engine_reason", "rows")
+
+
+@dataclass(frozen=True)
+class FitResult:
+    model: Model
+    settings: Settings
+    scores: Scores
+    findings: list[Finding]
+    importances: dict[str, float]
+    engine: str
+    engine_reason: str | None
+    rows: int
+    held_out: HeldOut | None = None  # never saved, since it holds rows
+    seconds: float = 0.0  # not saved, so that a seed repeats a file byte for byte
+
+    def without_rows(self) -> "FitResult":
+        return replace(self, held_out=None, findings=[replace(each, private="") for each in self.findings])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        settings = {name: value for name, value in vars(self.settings).items() if name != "n_jobs"}
+        if not isinstance(settings["random_state"], int | np.integer):
+            settings["random_state"] = None
+        if not isinstance(weights := settings["class_weight"], str | None):
+            settings["class_weight"] = [[label_to_json(label), weight] for label, weight in weights.items()]
+        state = {
+            "settings": settings,
+            "scores": asdict(self.scores),
+            "findings": as_dicts(self.without_rows().findings),
+        }
+        write_file(self.model.state() | state | {name: getattr(self, name) for name in _PLAIN}, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "FitResult":
+        return read_file(path, cls._restore)
+
+    @classmethod
+    def _restore(cls, state: dict[str, Any]) -> "FitResult":
+        settings = state["settings"] | {"device": None}  # this machine may not have it
+        if isinstance(weights := settings["class_weight"], list):
+            settings["class_weight"] = {label_from_json(label): weight for label, weight in weights}
+        findings = [Finding(each["kind"], each["columns"], each["message"]) for each in state["findings"]]
+        plain = {name: state[name] for name in _PLAIN}
+        return cls(Model.restore(state), Settings(**settings), Scores(**state["scores"]), findings, **plain)

@@ -1,0 +1,1 @@
+"""What is predicted: how a target is read, learned, scored and answered."""

@@ -1,0 +1,184 @@
+"""What a task supplies. Splitting, scoring, the model file and export are the same for all tasks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from netlet.data.stored import Table
+from netlet.errors import NetletError
+from netlet.findings import Finding
+from netlet.onnx_graph import Graph, Node
+from netlet.tasks.losses import Hints, Loss
+from netlet.terms import option
+
+Leak = tuple[list[str], str]  # columns, and how they give the target away
+
+
+class Measure(NamedTuple):
+    name: str
+    value: float
+    influence: np.ndarray  # of each row on the value; they sum to 0
+    span: Literal["share", "positive", "up to 1"] = "positive"
+    chance: float | None = None  # its value for any constant prediction, if that is fixed
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The columns in which to look for a leak, for some rows."""
+
+    numbers: Mapping[str, np.ndarray]  # in their own units, with NaN for a blank
+    bins: Mapping[str, np.ndarray]  # each column's rows, sorted into numbered bins
+    strengths: Mapping[str, float]  # the share of the target that each column explains by itself
+    leaking: set[str]  # those that give it away by themselves
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """A target as a model knows it. `target` and `truth` come from `encode`; `predicted` is (rows, outputs)."""
+
+    name: ClassVar[str]
+    loss: ClassVar[Loss]
+    main_metric: ClassVar[str]
+    flag_limit: ClassVar[float]  # of the target, which a flag or a category must explain to be a suspected leak
+    directions: ClassVar[tuple[str, str]]  # headings for what raised an explained output, and for what lowered it
+    least_telling_weight: ClassVar[float] = -np.inf  # 0 where only what speaks for an output is worth listing
+    names: list[str]  # of the target's columns
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[Any]:
+        """What each output stands for."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.labels)
+
+    @property
+    def hints(self) -> Hints:
+        return self.loss.hints(self.outputs)
+
+    # Reading the target. The table `beside` it settles how numbers are spelled.
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+        """The task, and what its `encode` gives for `y`."""
+
+    @abstractmethod
+    def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
+        """The target as an array, and which rows are not blank."""
+
+    def check(self, target: np.ndarray) -> None:
+        """Refuse a target that cannot be learned."""
+        if len(target) == 1:
+            raise NetletError("There is only 1 sample, and a model needs at least two.")
+
+    def emphasis(self, class_weight: Any, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+        """Each row's further weight in training."""
+        raise NetletError(
+            f"{option('class_weight')} is for classification. To weight rows, use {option('sample_weight')}."
+        )
+
+    # Splitting
+
+    def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        """Which rows may be held out. Rows with the same number in `copies` count as one."""
+        return np.ones(len(target), bool)
+
+    @abstractmethod
+    def strata(self, target: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """A number for each unit of rows. Every fold gets its share of the units that have the same one."""
+
+    @abstractmethod
+    def disagree(self, first: np.ndarray, second: np.ndarray, target: np.ndarray) -> bool:
+        """Whether the targets of pairs of rows differ as repeated measurements do, and not as copies."""
+
+    # Scoring and findings
+
+    @abstractmethod
+    def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
+        """The metrics. `shares` are the rows' weights, and sum to 1."""
+
+    @abstractmethod
+    def findings(self, target: np.ndarray, scored: np.ndarray, places: np.ndarray) -> list[Finding]:
+        """About the target of a fit. `scored` are the rows that were held out, and `places` the rows' numbers in X."""
+
+    @abstractmethod
+    def evaluation(
+        self, truth: np.ndarray, predicted: np.ndarray, weight: Any
+    ) -> tuple[dict[str, float], list[Finding]]:
+        """The metrics and findings that only new rows can have."""
+
+    def follows_itself(self, target: np.ndarray) -> bool:
+        """Whether each row's target is close to the one before, as in a time series."""
+        return False
+
+    @abstractmethod
+    def explained(self, target: np.ndarray) -> Callable[[np.ndarray], float]:
+        """A function that says what share of the target is explained by sorting the rows into the given bins."""
+
+    @abstractmethod
+    def joint_leaks(self, target: np.ndarray, suspects: Suspects) -> Iterator[Leak]:
+        """Sets of columns that give the target away together."""
+
+    # Answering
+
+    def calibrated(self, truth: np.ndarray, predicted: np.ndarray) -> Self:
+        """The task with whatever it learns from held-out predictions."""
+        return self
+
+    @abstractmethod
+    def answers(self, predicted: np.ndarray) -> np.ndarray:
+        """What an estimator's `predict` gives."""
+
+    @abstractmethod
+    def frame(self, predicted: np.ndarray) -> pl.DataFrame:
+        """The columns that `netlet predict` adds."""
+
+    @abstractmethod
+    def describe(self, predicted: np.ndarray) -> list[str]:
+        """One row's prediction, in lines for a person."""
+
+    @abstractmethod
+    def explanations(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """Which output to explain for each row: first the usual choice, and then any others that are of interest."""
+
+    @abstractmethod
+    def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The gradient, for the unscaled outputs, of the quantity in which the `chosen` ones are explained."""
+
+    def coefficients(self, table: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns of a linear model's (terms, outputs) table that are worth stating, by name."""
+        return dict(zip(map(str, self.labels), table.T, strict=True))
+
+    def quantity(self, label: str) -> str:
+        """What an unscaled output measures."""
+        return label
+
+    @abstractmethod
+    def export(self, graph: Graph, outputs: Node) -> dict[str, Any]:
+        """Add the answers to an ONNX graph, from the unscaled outputs. Return what its metadata should say of them."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """For the model file: JSON values and arrays."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, state: dict[str, Any]) -> Self: ...
+
+
+def mean_of(values: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:
+    """A weighted mean, and each row's influence on it."""
+    mean = float(shares @ values / shares.sum())
+    return mean, shares * (values - mean)
+
+
+def share_explained(within: np.ndarray, sizes: np.ndarray, total: float) -> float:
+    """R squared when each row is predicted by the other rows of its bin, from the sums of squares within the bins."""
+    left_out = np.where(sizes > 1, within * np.square(sizes / np.maximum(sizes - 1, 1)), sizes * total / sizes.sum())
+    return float(1 - left_out.sum() / total) if total > 1e-12 else 0.0

@@ -1,0 +1,198 @@
+"""Predicting one of several classes. A target is each row's place among the classes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from netlet.columns.categories import MISSING, Categories, Vocabulary, canonical
+from netlet.data.stored import Table
+from netlet.errors import NetletError
+from netlet.findings import Finding, counted, listed, quoted
+from netlet.onnx_graph import Graph, Node
+from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
+from netlet.tasks.class_checks import rare_classes, similar_classes, telling_flags
+from netlet.tasks.cross_entropy import CrossEntropy, chance_of_truth, softmax
+from netlet.tasks.labels import label_from_json, label_to_json, read_labels
+from netlet.tasks.targets import target_names
+from netlet.terms import option, term
+
+MOST_CLASSES = 2_000
+MOST_DESCRIBED = 5
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    name = "classification"
+    loss = CrossEntropy()
+    main_metric = "accuracy"
+    flag_limit = 0.85  # a flag that nearly names the class is suspect sooner than a measurement is
+    directions = ("For", "Against")
+    least_telling_weight = 0.0
+    classes: np.ndarray  # the labels as they were given
+
+    @cached_property
+    def labels(self) -> list[Any]:
+        return self.classes.tolist()
+
+    @classmethod
+    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+        (labels, codes), (name,) = read_labels(y), target_names(y, 1)
+        if labels.dtype.kind == "f" and len(labels) > max(len(codes) / 2, 2) and (labels != labels.round()).any():
+            raise NetletError(f"Unknown label type: {name!r} is continuous. {_for_amounts()}")
+        if len(labels) > MOST_CLASSES:
+            raise NetletError(
+                f"{name!r} has {len(labels):,} different values, and netlet takes at most {MOST_CLASSES:,} classes. "
+                + _for_amounts()
+            )
+        return cls([name], labels), codes.astype(np.int64), codes != MISSING
+
+    def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
+        """A label that training never saw is class -1."""
+        labels, codes = read_labels(y)
+        vocabulary = Vocabulary(list(map(canonical, self.labels)))
+        places = vocabulary.lookup(Categories(list(map(canonical, labels.tolist())), codes))
+        return np.maximum(places, -1).astype(np.int64), places != MISSING
+
+    def check(self, target: np.ndarray) -> None:
+        if target.min() == target.max():
+            raise NetletError(f"{self.names[0]!r} has only one class, and a classifier needs at least two.")
+
+    def emphasis(self, class_weight: Any, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+        if class_weight == "balanced":
+            sizes = np.bincount(target, weight, self.outputs)
+            return 1 / np.where(sizes > 0, sizes, 1)[target]
+        name = option("class_weight")
+        if not isinstance(class_weight, Mapping) or not all(0 <= value < np.inf for value in class_weight.values()):
+            raise NetletError(f"{name} must be 'balanced' or map labels to weights of at least 0: {class_weight!r}.")
+        given = {canonical(label): value for label, value in class_weight.items()}
+        labels = list(map(canonical, self.labels))
+        # A fold of a search may lack a class, so an extra label is a mistake only if another label has no weight.
+        if (strangers := given.keys() - set(labels)) and set(labels) - given.keys():
+            raise NetletError(f"{name} names {quoted(sorted(strangers))}, but the classes are {quoted(labels)}.")
+        return np.array([given.get(label, 1.0) for label in labels], float)[target]
+
+    def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        """A class with one row is always trained on."""
+        repeated = copies.max() + 1 < len(copies)
+        cases = np.unique(copies * self.outputs + target) % self.outputs if repeated else target
+        if not (scorable := np.bincount(cases)[target] > 1).any():
+            raise NetletError(
+                "Every class has just 1 sample, so there is nothing to learn. Is the target an identifier? "
+                + _for_amounts()
+            )
+        return scorable
+
+    def strata(self, target: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """A unit of several classes stands for its rarest."""
+        rarity = np.argsort(np.argsort(np.bincount(target), kind="stable"))
+        strata = np.full(units.max() + 1, len(rarity))
+        np.minimum.at(strata, units, rarity[target])
+        return strata
+
+    def disagree(self, first: np.ndarray, second: np.ndarray, target: np.ndarray) -> bool:
+        return bool(np.mean(first != second) > 0.25 * (1 - np.square(np.bincount(target) / len(target)).sum()))
+
+    def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
+        right = predicted.argmax(1) == truth
+        accuracy, influence = mean_of(right, shares)
+        yield Measure("accuracy", round(accuracy, 14), influence, "share")
+
+        present, classes = np.unique(truth, return_inverse=True)
+        sizes = np.bincount(classes, shares)
+        within = shares / sizes[classes]
+        recall = np.bincount(classes, shares * right) / sizes
+        yield Measure(
+            "balanced_accuracy", float(recall.mean()), within * (right - recall[classes]) / len(sizes), "share"
+        )
+
+        yield Measure("log_loss", *mean_of(self.loss.of_predictions(truth, predicted), shares))
+        squares = np.einsum("nc,nc->n", predicted, predicted) - 2 * chance_of_truth(truth, predicted) + 1
+        yield Measure("brier", *mean_of(squares / 2 if self.outputs == 2 else squares, shares))
+
+        if self.outputs == 2 and present.tolist() == [0, 1]:
+            # DeLong et al. (1988): each row's share of the other class that it is ranked correctly against.
+            ranks = np.unique(predicted[:, 1], return_inverse=True)[1]
+            tied = [np.bincount(ranks, within * (classes == side)) for side in (0, 1)]
+            negatives_below, positives_below = (mass.cumsum() - mass / 2 for mass in tied)
+            placed = np.where(classes == 1, negatives_below[ranks], 1 - positives_below[ranks])
+            area = min(float(within @ placed / 2), 1.0)
+            yield Measure("auc", area, within * (placed - area), "share", chance=0.5)
+
+    def findings(self, target: np.ndarray, scored: np.ndarray, places: np.ndarray) -> list[Finding]:
+        return rare_classes(target, scored, self.classes, self.names) + similar_classes(self.classes, self.names)
+
+    def evaluation(
+        self, truth: np.ndarray, predicted: np.ndarray, weight: Any
+    ) -> tuple[dict[str, float], list[Finding]]:
+        count = int(np.count_nonzero(truth < 0))
+        message = f"Counted {counted(count, 'row')} as wrong for having a label that training never saw."
+        return {}, [Finding("unseen_label", self.names, message)] if count else []
+
+    def explained(self, target: np.ndarray) -> Callable[[np.ndarray], float]:
+        total = len(target) - np.square(np.bincount(target)).sum() / len(target)
+
+        def explained(bins: np.ndarray) -> float:
+            sizes = np.bincount(bins)
+            together = np.bincount(bins * self.outputs + target, minlength=len(sizes) * self.outputs)
+            squares = np.square(together).reshape(len(sizes), -1).sum(1)
+            return share_explained(sizes - squares / np.maximum(sizes, 1), sizes, total)
+
+        return explained
+
+    def joint_leaks(self, target: np.ndarray, suspects: Suspects) -> Iterator[Leak]:
+        others = {name: bins for name, bins in suspects.bins.items() if name not in suspects.leaking}
+        flags, named = telling_flags(others, target)
+        if len(flags) > 1 and self.explained(target)(named) >= self.flag_limit:
+            yield flags, f"Taken together, {listed(flags)} give the target away."
+
+    def answers(self, predicted: np.ndarray) -> np.ndarray:
+        return self.classes[predicted.argmax(1)]
+
+    def frame(self, predicted: np.ndarray) -> pl.DataFrame:
+        labels = pl.Series("prediction", self.labels if self.classes.dtype == object else self.classes, strict=False)
+        chances = [pl.Series(f"p_{label}", values) for label, values in zip(self.classes, predicted.T, strict=True)]
+        return pl.DataFrame([labels.gather(predicted.argmax(1)), *chances])
+
+    def describe(self, predicted: np.ndarray) -> list[str]:
+        likeliest = np.argsort(-predicted[0], kind="stable")[:MOST_DESCRIBED]
+        chances = (f"{self.labels[place]} {predicted[0, place]:.1%}" for place in likeliest)
+        return [str(self.labels[likeliest[0]]), ", ".join(chances)]
+
+    def explanations(self, outputs: np.ndarray) -> list[np.ndarray]:
+        return [outputs.argmax(1)]
+
+    def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Of the log odds."""
+        own = self.loss.dense(chosen, self.outputs)
+        return own - softmax(np.where(own, -np.inf, outputs), 1)
+
+    def coefficients(self, table: np.ndarray) -> dict[str, np.ndarray]:
+        """Of two classes only the second is given, as its log odds."""
+        return {str(self.classes[1]): np.diff(table)[:, 0]} if self.outputs == 2 else super().coefficients(table)
+
+    def quantity(self, label: str) -> str:
+        return f"log odds of {label}"
+
+    def export(self, graph: Graph, outputs: Node) -> dict[str, Any]:
+        labels = self.classes if self.classes.dtype.kind in "biuf" else np.array(list(map(str, self.classes)), object)
+        likeliest = outputs.cast(np.float32).apply("ArgMax", axis=1, keepdims=0)
+        graph.output("prediction", graph.apply("Gather", labels, likeliest), labels.dtype)
+        graph.output("probabilities", outputs.apply("Softmax", axis=1), float, [self.outputs])
+        return {"classes": labels.tolist()}
+
+    def state(self) -> dict[str, Any]:
+        classes = {"dtype": self.classes.dtype.str, "labels": list(map(label_to_json, self.labels))}
+        return {"names": self.names, "classes": classes}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        classes = state["classes"]
+        return cls(state["names"], np.array(list(map(label_from_json, classes["labels"])), classes["dtype"]))
+
+
+def _for_amounts() -> str:
+    return f"If it holds amounts, use {term('netlet.Regressor', '--task regression')}."

@@ -1,0 +1,89 @@
+"""Class labels of any type: numbering them, and writing them as JSON."""
+
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from netlet.columns.categories import MISSING, canonical
+from netlet.columns.distinct import distinct_cells
+from netlet.columns.frames import as_array, is_blank
+from netlet.columns.numbers import to_number
+from netlet.data.marks import MISSING_MARKS
+from netlet.errors import NetletError
+from netlet.tasks.targets import shape_of
+
+# Labels that JSON has no type for are written as text, and read back by these.
+LABEL_READERS: dict[str, Any] = {
+    "datetime": datetime.fromisoformat,
+    "Timestamp": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "Decimal": Decimal,
+    "bytes": bytes.fromhex,
+}
+
+
+def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels in order, and each row's place among them or MISSING."""
+    shape = shape_of(y)
+    if len(shape) == 2 and shape[1] == 1:
+        y = y[y.columns[0]] if hasattr(y, "columns") else as_array(y)[:, 0]
+    elif len(shape) != 1:
+        raise NetletError(f"A classifier takes one label for each row, but y has the shape {shape}.")
+    if isinstance(y, pl.Series) and y.dtype in (pl.String, pl.Categorical, pl.Enum):  # spare an object for each row
+        texts, places = distinct_cells(y.cast(pl.String))
+        labels, merged = _merged(np.array(texts, object), np.bincount(places, minlength=len(texts)))
+        return labels, merged[places]
+    if isinstance(y, pl.Series):
+        filled, given = y.is_not_null().to_numpy(), y.drop_nulls().to_numpy()
+    elif hasattr(y, "notna"):
+        filled, given = np.asarray(y.notna()), np.asarray(y.dropna())
+    else:
+        filled, given = np.ones(shape[0], bool), as_array(y)
+    if given.dtype.kind == "c":
+        raise NetletError("Complex data not supported as labels.")
+
+    if given.dtype == object:
+        index: dict[Any, int] = {}
+        places = np.array([index.setdefault(label, len(index)) for label in given], np.int64)
+        distinct = np.fromiter(index, object, len(index))
+    else:
+        distinct, places = np.unique(given, return_inverse=True)
+    labels, merged = _merged(distinct, np.bincount(places, minlength=len(distinct)))
+    codes = np.full(shape[0], MISSING)
+    codes[filled] = merged[places]
+    return labels, codes
+
+
+def _merged(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Drop the blanks and join spellings such as "1" and "1.0 " under the commonest. Also map old places to new."""
+    keys = ["" if is_blank(label) else canonical(label) for label in distinct.tolist()]
+    proper = {key for key in keys if key and key.lower() not in MISSING_MARKS}
+    if len(proper) > 1 and all(to_number(key, ".") is not None for key in proper):
+        keys = [key if key in proper else "" for key in keys]  # among numbers, "NA" is a blank and no class
+    commonest = {keys[place]: place for place in np.argsort(counts, kind="stable").tolist() if keys[place]}
+    labels = distinct[list(commonest.values())]
+    if labels.dtype == object and len(types := set(map(type, labels))) == 1 and np.dtype(types.pop()).kind in "biuf":
+        labels = np.array(labels.tolist())
+    try:
+        order = np.argsort(labels, kind="stable")
+    except TypeError:  # labels of several types
+        order = np.argsort(list(commonest))
+    new_places = dict(zip(commonest, np.argsort(order).tolist(), strict=True))
+    return labels[order], np.array([new_places.get(key, MISSING) for key in keys], np.int64)
+
+
+def label_to_json(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, str | int | float):
+        return label
+    if (kind := type(label).__name__) not in LABEL_READERS:
+        raise NetletError(f"Labels of the type {kind} cannot be saved. Train with texts, numbers or dates as labels.")
+    return {"type": kind, "text": label.hex() if isinstance(label, bytes) else str(label)}
+
+
+def label_from_json(saved: Any) -> Any:
+    return LABEL_READERS[saved["type"]](saved["text"]) if isinstance(saved, dict) else saved

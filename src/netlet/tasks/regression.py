@@ -1,0 +1,187 @@
+"""Predicting one number or several, with intervals. A target is (rows, targets)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from netlet.columns.cells import parse_cells
+from netlet.columns.specs import read_column
+from netlet.data.stored import Table
+from netlet.errors import NetletError
+from netlet.findings import Finding, counted
+from netlet.onnx_graph import Graph, Node
+from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
+from netlet.tasks.formulas import formulas
+from netlet.tasks.intervals import ConformalIntervals
+from netlet.tasks.squared_error import SquaredError
+from netlet.tasks.targets import shape_of, target_columns
+from netlet.terms import term
+
+MOST_TARGETS = 1_000
+MOST_SUMMED = 500  # columns among which a formula is looked for
+FAR_OUT = 10  # times the range that holds nearly all targets
+ANSWERS = ("prediction", "lower", "upper")
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    name = "regression"
+    loss = SquaredError()
+    main_metric = "rmse"
+    flag_limit = 0.975
+    directions = ("Raised by", "Lowered by")
+    flat: bool  # whether predictions have the shape (rows,) rather than (rows, targets)
+    intervals: ConformalIntervals | None = None  # once it is calibrated
+
+    @property
+    def labels(self) -> list[Any]:
+        return self.names
+
+    @classmethod
+    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+        columns = target_columns(y)
+        if not 0 < len(columns) <= MOST_TARGETS:
+            raise NetletError(f"There are {len(columns):,} targets, and netlet takes from 1 to {MOST_TARGETS:,}.")
+        return cls([cells.name for cells in columns], len(shape_of(y)) == 1), *_numbers(columns, beside)
+
+    def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
+        columns = target_columns(y)
+        if len(columns) != len(self.names):
+            raise NetletError(f"The model predicts {len(self.names)} targets, but y has {len(columns)}.")
+        named = {cells.name: cells for cells in columns}
+        return _numbers([named[name] for name in self.names] if named.keys() == set(self.names) else columns, beside)
+
+    def strata(self, target: np.ndarray, units: np.ndarray) -> np.ndarray:
+        means = np.bincount(units, target[:, 0]) / np.bincount(units)
+        return np.searchsorted(np.quantile(means, np.linspace(0, 1, min(20, len(means) // 10) + 1)[1:-1]), means)
+
+    def disagree(self, first: np.ndarray, second: np.ndarray, target: np.ndarray) -> bool:
+        return bool(np.square(first - second).mean(0).sum() > 0.02 * target.var(0).sum())
+
+    def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
+        each = [list(_measures(*pair, shares)) for pair in zip(truth.T, predicted.T, strict=True)]
+        for measures in zip(*each, strict=False):  # r2 comes last, and is missing for a constant target
+            value, influence = np.mean([one.value for one in measures]), np.mean([one.influence for one in measures], 0)
+            yield measures[0]._replace(value=float(value), influence=influence)
+        if len(each) > 1:
+            for name, own in zip(self.names, each, strict=True):
+                yield from (measure._replace(name=f"{measure.name}[{name}]") for measure in own)
+
+    def findings(self, target: np.ndarray, scored: np.ndarray, places: np.ndarray) -> list[Finding]:
+        """Squared errors let one mistyped target, or a code such as 99999, spoil every prediction."""
+        findings = []
+        for name, values in zip(self.names, target.T, strict=True):
+            low, middle, high = np.quantile(values, [0.02, 0.5, 0.98], method="nearest")
+            far = np.abs(values - middle) > FAR_OUT * (high - low)
+            if high > low and np.square(values[far] - middle).sum() > 0.9 * np.square(values - middle).sum():
+                row = np.abs(values - middle).argmax()
+                message = (
+                    f"Most of {name!r} lies from {low:,.6g} to {high:,.6g}, but it is far beyond that in "
+                    f"{counted(int(far.sum()), 'row')}, such as row {places[row] + 1:,}. This sways "
+                    "the score and every prediction. Correct or blank a slip; otherwise predict the logarithm."
+                )
+                findings.append(Finding("extreme_target", [name], message))
+        return findings
+
+    def evaluation(
+        self, truth: np.ndarray, predicted: np.ndarray, weight: Any
+    ) -> tuple[dict[str, float], list[Finding]]:
+        lower, upper = self.bounds(predicted)
+        return {"coverage": float(np.average(((lower <= truth) & (truth <= upper)).mean(1), weights=weight))}, []
+
+    def follows_itself(self, target: np.ndarray) -> bool:
+        steps = np.diff(target[:, 0])
+        # A file that is sorted by its target is no time series.
+        wanders = len(target) >= 50 and min(np.mean(steps > 0), np.mean(steps < 0)) > 0.1
+        return bool(wanders and np.square(steps).mean() < 0.25 * target[:, 0].var())
+
+    def explained(self, target: np.ndarray) -> Callable[[np.ndarray], float]:
+        """By ranks, so that a few huge values can neither hide a leak nor pass for one."""
+        ranked = [_ranks(values) for values in target.T]
+
+        def of_one(bins: np.ndarray, ranks: np.ndarray) -> float:
+            sizes = np.bincount(bins)
+            within = np.bincount(bins, ranks * ranks) - np.bincount(bins, ranks) ** 2 / np.maximum(sizes, 1)
+            return share_explained(within, sizes, ranks.var() * len(ranks))
+
+        return lambda bins: max(of_one(bins, ranks) for ranks in ranked)
+
+    def joint_leaks(self, target: np.ndarray, suspects: Suspects) -> Iterator[Leak]:
+        ranked = sorted(suspects.numbers, key=lambda name: -suspects.strengths[name])[:MOST_SUMMED]
+        terms = {name: values for name, values in suspects.numbers.items() if name in ranked}
+        for values in target.T:
+            yield from formulas(terms, [name for name in ranked if name in suspects.leaking], values)
+
+    def calibrated(self, truth: np.ndarray, predicted: np.ndarray) -> Self:
+        return replace(self, intervals=ConformalIntervals.measure(truth, predicted))
+
+    def bounds(self, predicted: np.ndarray, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        assert self.intervals
+        return self.intervals.bounds(predicted, coverage)
+
+    def answers(self, predicted: np.ndarray) -> np.ndarray:
+        return predicted[:, 0] if self.flat else predicted
+
+    def frame(self, predicted: np.ndarray) -> pl.DataFrame:
+        """With several targets, each name ends in its target's."""
+        tables = dict(zip(ANSWERS, (predicted, *self.bounds(predicted)), strict=True))
+        endings = [f"_{name}" for name in self.names] if self.outputs > 1 else [""]
+        return pl.DataFrame({kind + end: tables[kind][:, at] for at, end in enumerate(endings) for kind in tables})
+
+    def describe(self, predicted: np.ndarray) -> list[str]:
+        answers = zip(self.names, *(each[0] for each in (predicted, *self.bounds(predicted))), strict=True)
+        return [f"{name}: {value:,.5g} (90% interval {low:,.5g} to {high:,.5g})" for name, value, low, high in answers]
+
+    def explanations(self, outputs: np.ndarray) -> list[np.ndarray]:
+        return [np.full(len(outputs), place) for place in range(self.outputs)]
+
+    def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return np.eye(self.outputs)[chosen]
+
+    def export(self, graph: Graph, outputs: Node) -> dict[str, Any]:
+        assert self.intervals
+        for name, values in zip(ANSWERS, (outputs, *self.intervals.export(outputs)), strict=True):
+            shaped = values.apply("Squeeze", [1]) if self.flat else values
+            graph.output(name, shaped, float, [] if self.flat else [self.outputs])
+        return {}
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(state["names"], state["flat"], ConformalIntervals(**state["intervals"]))
+
+
+def _numbers(columns: list[pl.Series], beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
+    numbers = []
+    for cells in columns:
+        parsed = parse_cells(cells.to_frame(), [read_column(cells, "number", beside=beside)])
+        if parsed.unreadable.get(cells.name, 0) > len(cells) / 10:
+            raise NetletError(
+                f"{cells.name!r} cannot be predicted as a number: {parsed.unreadable[cells.name]:,} of its cells are "
+                f"not numbers. If they are labels, use {term('netlet.Classifier', '--task classification')}."
+            )
+        numbers.append(parsed.values[cells.name])
+    values = np.column_stack(numbers)
+    if (np.abs(values) > 1e100).any():
+        raise NetletError("The target holds numbers beyond 1e100. Predict their logarithm instead.")
+    return values, ~np.isnan(values).any(1)
+
+
+def _measures(truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
+    squared, influence = mean_of(np.square(predicted - truth), shares)
+    yield Measure("rmse", squared**0.5, influence / (2 * squared**0.5 or 1))
+    yield Measure("mae", *mean_of(np.abs(predicted - truth), shares))
+    if truth.min() < truth.max():
+        variance, on_variance = mean_of(np.square(truth - shares @ truth), shares)
+        influence = (on_variance * (squared / variance) - influence) / variance
+        yield Measure("r2", 1 - squared / variance, influence, "up to 1")
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ((counts.cumsum() - counts / 2) / len(values))[places]
