@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from netlet.data.output import beside, check_output, write_table
+from netlet.data.destinations import PREDICTIONS, check_output
+from netlet.data.output import beside, write_table
 from netlet.data.tables import read_table
 from netlet.errors import NetletError
 
@@ -28,7 +29,7 @@ TABLE = pl.DataFrame({"=name": CELLS, "*": ['a,"b"\nc'] * len(CELLS)})
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz", "a.parquet", "a.XLSX"])
 def test_cells_come_back_unchanged(tmp_path, name):
-    write_table([TABLE[:5], TABLE[5:]], tmp_path / name)
+    write_table([TABLE[:5], TABLE[5:]], tmp_path / name, verbatim=TABLE.columns)
     assert_frame_equal(read_table(tmp_path / name), TABLE)
 
 
@@ -85,4 +86,4 @@ def test_an_input_is_refused_under_any_name(tmp_path):
     (tmp_path / "hard.csv").hardlink_to(tmp_path / "a.csv")
     for name in ("a.csv", "soft.csv", "hard.csv"):
         with pytest.raises(NetletError, match="is an input"):
-            check_output(tmp_path / name, [tmp_path / "a.csv"])
+            check_output(tmp_path / name, PREDICTIONS, [tmp_path / "a.csv"], force=True)

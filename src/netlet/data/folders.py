@@ -11,7 +11,10 @@ TRAIN_FOLDERS = ("train", "training")
 
 
 def visible_files(top: Path) -> list[str]:
-    """Every file's path from `top`, sorted. Links to folders are followed, unless they lead back up."""
+    """Every file's path from `top`, sorted. Links to folders are followed, unless they lead back up.
+
+    A broken link is listed too, so that reading it tells the user.
+    """
 
     def within(folder: Path, prefix: str, above: set[Path]) -> list[str]:
         if (real := folder.resolve()) in above:
@@ -20,7 +23,7 @@ def visible_files(top: Path) -> list[str]:
             entries = [each for each in os.scandir(folder) if each.name[0] != "." and each.name not in _HIDDEN_NAMES]
         except OSError as error:
             raise NetletError(f"Cannot read {folder}: {error.strerror}.") from error
-        names = [prefix + entry.name for entry in entries if entry.is_file()]
+        names = [prefix + entry.name for entry in entries if entry.is_file() or not os.path.exists(entry)]
         for entry in entries:
             if entry.is_dir():
                 names += within(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
@@ -43,6 +46,12 @@ def start_of_classes(names: list[str], training: bool) -> str:
             start += f"{paths[0][0]}/"
         else:
             return start
+
+
+def outside_splits(names: list[str], start: str) -> list[str]:
+    """The files that are neither below `start` nor in a folder of the other split, such as `test` beside `train`."""
+    splits = {*TRAIN_FOLDERS, *_TEST_FOLDERS}
+    return [name for name in names if not name.startswith(start) and splits.isdisjoint(name.lower().split("/"))]
 
 
 def shown(name: str) -> str:

@@ -1,28 +1,84 @@
-"""Find the table among what people put around it: titles, units, empty rows and totals."""
+"""Find a table's column names among the first rows of a file."""
 
-import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
-
-import polars as pl
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, zip_longest
 
 from netlet.data.marks import MISSING_MARKS
+from netlet.data.notes import note, plural
+from netlet.errors import NetletError
+from netlet.terms import term
 
 Row = Sequence[str]
 HEAD_ROWS = 100  # enough to tell a file's layout
 UNNAMED = "Unnamed: "
 
-_log = logging.getLogger("netlet")
 _VALUE = re.compile(r"\W{0,2}\d[\d\W]*(?:[eE][-+]?\d+)?")
-_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|合计|总计)\s*:?", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
-def find_header(rows: Sequence[Row]) -> int:
-    """The place of the column names among a file's first rows, of which at least one is not empty."""
+def is_value(cell: str) -> bool:
+    """Whether a cell is a numeral of some kind, such as an amount or a date, and not a word."""
+    return bool(_VALUE.fullmatch(cell.strip()))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING_MARKS
+
+
+def holds_numbers(column: Iterable[str | None]) -> bool:
+    cells = (cell for cell in column if cell and not is_missing(cell))
+    return is_value(next(cells, "")) and all(map(is_value, cells))
+
+
+def find_header(rows: Sequence[Row], source: str) -> tuple[Row, int]:
+    """The column names and the place of the row below them, from first rows of which at least one is not empty."""
+    first = last = _place_of_names(rows)
+    if _is_two_row_header(rows[first:]):
+        last += 1
+    elif first and _needs_more(rows[first]) and _is_two_row_header(rows[first - 1 :]):
+        first -= 1
+    if first == last:
+        names = rows[first]
+        _check_header(names, rows[first + 1 :], source)
+    else:
+        names = _joined(rows[first], rows[last])
+        note(source, "joined the column names from two rows.")
+    if titles := [row for row in rows[:first] if filled(row) and not row[0].startswith("sep=")]:
+        note(source, f"left out {plural(len(titles), 'row')} above the column names, from {_quoted(titles[0])}.")
+    return names, last + 1
+
+
+def column_names(header: Row | None, width: int) -> list[str]:
+    """Distinct names, none of them empty."""
+    if header is None:
+        return [f"column_{place + 1}" for place in range(width)]
+    written = [cell.strip() or f"{UNNAMED}{place}" for place, cell in enumerate([*header, *[""] * width][:width])]
+    written = list(map(plain_name, written))
+    taken, copies, names = set(written), dict.fromkeys(written, 0), []
+    for name in written:
+        unique = name
+        while copies[name] and unique in taken:
+            unique = f"{name}.{copies[name]}"
+            copies[name] += 1
+        copies[name] = copies[name] or 1
+        taken.add(unique)
+        names.append(unique)
+    return names
+
+
+def plain_name(name: str) -> str:
+    """Polars would take a name between ^ and $ for a pattern."""
+    return f"{name} " if name.startswith("^") and name.endswith("$") else name
+
+
+def _place_of_names(rows: Sequence[Row]) -> int:
+    """Titles and comments have fewer cells than the table, or are set apart from it."""
     counts = [filled(row) for row in rows]
     present = [place for place, count in enumerate(counts) if count]
     usual = sorted(counts[place] for place in present)[len(present) * 3 // 4]
@@ -39,96 +95,111 @@ def find_header(rows: Sequence[Row]) -> int:
     raise AssertionError("every row is empty")
 
 
-def column_names(header: Row | None, width: int) -> list[str]:
-    """Distinct names, none of them empty."""
-    if header is None:
-        return [f"column_{place + 1}" for place in range(width)]
-    written = [cell.strip() or f"{UNNAMED}{place}" for place, cell in enumerate([*header, *[""] * width][:width])]
-    # Polars would take a name between ^ and $ for a pattern.
-    written = [f"{name} " if name[0] == "^" and name[-1] == "$" else name for name in written]
-    taken, copies, names = set(written), dict.fromkeys(written, 0), []
-    for name in written:
-        unique = name
-        while copies[name] and unique in taken:
-            unique = f"{name}.{copies[name]}"
-            copies[name] += 1
-        copies[name] = copies[name] or 1
-        taken.add(unique)
-        names.append(unique)
-    return names
-
-
-def data_rows(chunks: Iterable[pl.DataFrame], source: str) -> Iterator[pl.DataFrame]:
-    """Chunks of text cells without empty rows, repeated headers, a row of units first or a row of totals last."""
-    held = None
-    for chunk in map(_without_filler, chunks):
-        if chunk.is_empty():
-            continue
-        if held is not None:
-            yield held
-        elif _is_units(chunk):
-            _log.warning(f"{source}: the row below the column names holds units, and was left out.")
-            chunk = chunk[1:]
-        held = chunk
-    if held is not None:
-        if _is_total(held):
-            _log.warning(f"{source}: the last row holds totals, and was left out.")
-            held = held[:-1]
-        yield held
-
-
 def _are_names(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row is all words, and stands above a column of numbers."""
     cells = [cell.strip() for cell in row if cell.strip()]
-    if len(set(cells)) < len(cells) or any(_VALUE.fullmatch(cell) or cell.lower() in MISSING_MARKS for cell in cells):
+    if len(set(cells)) < len(cells) or any(is_value(cell) or is_missing(cell) for cell in cells):
         return False
     columns = list(zip(*(other for other in below[:20] if len(other) == len(row)), strict=True))
     if any(name.strip() and name in column for name, column in zip(row, columns, strict=False)):
         return False
-    return any(name.strip() and _holds_numbers(column) for name, column in zip(row, columns, strict=False))
+    return any(name.strip() and holds_numbers(column) for name, column in zip(row, columns, strict=False))
 
 
-def _holds_numbers(column: Iterable[str | None]) -> bool:
-    cells = [cell.strip() for cell in column if cell and cell.strip().lower() not in MISSING_MARKS]
-    return bool(cells) and all(_VALUE.fullmatch(cell) for cell in cells)
+def _needs_more(names: Row) -> bool:
+    """Whether a row cannot name the columns by itself."""
+    return len({name.strip() for name in names} - {""}) < len(names)
 
 
-def _without_filler(chunk: pl.DataFrame) -> pl.DataFrame:
-    if chunk.width < 2:
-        return chunk
-    # Each column narrows the suspects, so a clean table costs a look at one or two columns.
-    empty = repeats = None
-    for cells in chunk.get_columns():
-        empty, repeats = _rows_holding(cells, "", empty), _rows_holding(cells, cells.name, repeats)
-        if empty.is_empty() and repeats.is_empty():
-            return chunk
-    assert empty is not None and repeats is not None
-    if chunk.columns[0].isdigit():  # names such as 0, 1, 2 may well be a row's values too
-        repeats = repeats.clear()
-    return chunk.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(pl.concat([empty, repeats]).implode()))
-
-
-def _rows_holding(cells: pl.Series, text: str, among: pl.Series | None) -> pl.Series:
-    looked_at = cells if among is None else cells.gather(among)
-    holds = looked_at.fill_null("").str.strip_chars(" \t\u00a0\ufeff") == ("" if text.startswith(UNNAMED) else text)
-    return holds.arg_true() if among is None else among.filter(holds)
-
-
-def _is_units(chunk: pl.DataFrame) -> bool:
-    first = [(cell or "").strip() for cell in chunk.row(0)]
-    if chunk.height < 5 or any(_VALUE.fullmatch(cell) for cell in first):
+def _is_two_row_header(rows: Sequence[Row]) -> bool:
+    """Whether the first row names groups of columns, as merged cells do, and the second names their members."""
+    if len(rows) < 4 or filled(rows[0]) < 2 or filled(rows[1]) < 2 or any(map(is_value, rows[1])):
         return False
-    below = [cells.to_list() for cells in chunk[1:HEAD_ROWS].get_columns()]
-    above_numbers = [cell for cell, column in zip(first, below, strict=True) if _holds_numbers(column)]
-    units = [cell for cell in above_numbers if cell.lower() not in MISSING_MARKS]
-    if any(cell.lower() not in MISSING_MARKS and cell in column for cell, column in zip(first, below, strict=True)):
+    upper, lower = zip(*((a.strip(), b.strip()) for a, b in zip_longest(*rows[:2], fillvalue="")), strict=True)
+    columns = _columns([row for row in rows[2:] if row not in rows[:2]], len(upper))
+    if any(any(column) and not (a or b) for a, b, column in list(zip(upper, lower, columns, strict=True))[1:]):
         return False
-    return len(units) >= 2 or (len(units) == 1 and chunk.width > 1 and filled(first) == filled(above_numbers))
+    # A survey has "Response" below each question.
+    has_caption = any(
+        not is_missing(name) and lower.count(name) > 1 and 1 < len(set(column)) <= len(column) / 2
+        for name, column in zip(lower, columns, strict=True)
+        if not any(name in other for other in columns)
+    )
+    has_groups = any(
+        group and group == following and member != next_member and not (is_missing(member) or is_missing(next_member))
+        for (group, member), (following, next_member) in pairwise(zip(_groups(upper), lower, strict=True))
+    )
+    return (has_groups and has_caption) or ((has_groups or has_caption) and any(map(holds_numbers, columns)))
 
 
-def _is_total(chunk: pl.DataFrame) -> bool:
-    last = {name: cell.strip() for name, cell in chunk.row(-1, named=True).items() if cell and cell.strip()}
-    labels = [name for name, cell in last.items() if not _VALUE.fullmatch(cell)]
-    if chunk.height < 3 or len(last) < 2 or len(labels) != 1 or not _TOTAL.fullmatch(last[labels[0]]):
+def _groups(upper: Row) -> list[str]:
+    """A merged cell is saved as its text and then blanks."""
+    group = ""
+    return [group := name.strip() or group for name in upper]
+
+
+def _joined(upper: Row, lower: Row) -> list[str]:
+    """A group of one column keeps its own name."""
+    upper, lower = zip(*zip_longest(upper, lower, fillvalue=""), strict=True)
+    groups = [group if a.strip() or b.strip() else "" for group, a, b in zip(_groups(upper), upper, lower, strict=True)]
+    return [
+        group if group and groups.count(group) == 1 else f"{group} {member.strip()}".strip()
+        for group, member in zip(groups, lower, strict=True)
+    ]
+
+
+def _check_header(names: Row, below: Sequence[Row], source: str) -> None:
+    """Refuse names that are like the cells below them, and doubt those that may be."""
+    names = [name.strip() for name in names]
+    columns = list(zip(names, _columns([row for row in below if list(row) != names], len(names)), strict=True))
+    if any(not (is_value(name) or is_missing(name)) and holds_numbers(column) for name, column in columns):
+        return
+    above_numbers = [(name, column) for name, column in columns if is_value(name) and holds_numbers(column)]
+    numerals = [name for name, _ in above_numbers]
+    recurs = any(
+        name and column.count(name) > 1 and len(set(column) - {""}) > 1
+        for name, column in columns
+        if not is_value(name)
+    )
+    typical = sum(_is_typical(*pair) for pair in above_numbers) >= len(numerals) / 2 > 0
+    advice = f"If it is data, add {term('header=False', '--no-header')}."
+    if recurs or (typical and not _are_headings(numerals, has_index=not names[0])):
+        raise NetletError(
+            f"its first row, {_quoted(names)}, looks like data and not like column names. {advice} "
+            "If it does hold names, change them to differ from the cells below."
+        )
+    if numerals:
+        note(source, f"took the first row, {_quoted(names)}, for the column names. {advice}")
+
+
+def _is_typical(cell: str, column: Row) -> bool:
+    """Whether a numeral is near the numbers below it. A date or an amount must be written like one of them."""
+    numbers = [number for number in map(_number, column) if number is not None]
+    if (own := _number(cell)) is None or not numbers:
+        return re.sub(r"\d+", "0", cell) in {re.sub(r"\d+", "0", other) for other in column}
+    reach = max(numbers) - min(numbers)
+    return min(numbers) - reach <= own <= max(numbers) + reach
+
+
+def _are_headings(numerals: Row, *, has_index: bool) -> bool:
+    """Whether numerals are those that name columns: years, places from 0 or 1, or a long run such as wavelengths."""
+    if len(set(numerals)) < len(numerals):
         return False
-    return (chunk[labels[0]].str.strip_chars() == last[labels[0]]).sum() == 1
+    numbers = [number for number in map(_number, numerals) if number is not None]
+    is_counted = list(numerals) in ([str(first + place) for place in range(len(numerals))] for first in (0, 1))
+    is_run = len(numbers) > 5 and sorted(numbers) in (numbers, numbers[::-1])
+    return is_run or (is_counted and (len(numerals) > 1 or has_index)) or all(map(_YEAR.fullmatch, numerals))
+
+
+def _number(cell: str) -> float | None:
+    return float(cell.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(cell) else None
+
+
+def _columns(rows: Sequence[Row], width: int) -> list[list[str]]:
+    rows = [row for row in rows[:HEAD_ROWS] if filled(row) > (width > 1)]
+    return [[row[place].strip() if place < len(row) else "" for row in rows] for place in range(width)]
+
+
+def _quoted(row: Row) -> str:
+    text = ", ".join(cell.strip() for cell in row if cell.strip())
+    return repr(text if len(text) <= 40 else f"{text[:40]}...")

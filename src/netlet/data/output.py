@@ -8,12 +8,14 @@ from collections.abc import Container, Iterable, Iterator
 from datetime import date, datetime
 from itertools import chain, count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any, cast
 
 import polars as pl
 
+from netlet.data.notes import note, plural
 from netlet.errors import NetletError
-from netlet.system import check_folder_of, replacing
+from netlet.system import replacing
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _ROW_GROUP = 50_000
@@ -21,19 +23,8 @@ _UNWRITTEN_SUFFIXES = {".xls", ".xlsb", ".xlsm", ".ods", ".zip", ".bz2", ".xz", 
 _PLAIN_NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]*[1-9])$"
 _NUMERAL = r"^\W*\d[\d\WeE]*$"
 _SHEET_DIGITS = 15
-
-
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, an output that cannot be written or that is one of the inputs."""
-    if path.is_dir():
-        raise NetletError(f"Cannot write {path}: it is a folder. Give a file name.")
-    if path.exists() and not path.is_file():
-        raise NetletError(f"Cannot write {path}: it is a pipe or a device. Give a file name.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise NetletError(f"Cannot write {path}: it is an input of this command. Choose another name with --out.")
-    check_folder_of(path)
-    if not os.access(path.resolve().parent, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise NetletError(f"Cannot write {path}: permission denied.")
+_FORMULA = r"^\s*[=+@-]"
+_HARMLESS = r"^\s*(?:[-+]\p{Sc}?[\d.,\s]+(?:[eE][-+]?\d+)?%?|[=+@\s-]+)$"  # a signed number, or signs alone
 
 
 def check_table_format(path: Path) -> None:
@@ -56,8 +47,11 @@ def free_name(wanted: str, taken: Container[str]) -> str:
     return next(name for name in chain([wanted], (f"{wanted}_{number}" for number in count(2))) if name not in taken)
 
 
-def write_table(chunks: Iterable[pl.DataFrame], path: Path | None) -> None:
-    """Write chunks with the same columns in the format that the suffix names, or as CSV to standard output."""
+def write_table(chunks: Iterable[pl.DataFrame], path: Path | None, verbatim: Container[str] = ()) -> None:
+    """Write chunks with the same columns in the format that the suffix names, or as CSV to standard output.
+
+    In a CSV file, text that a spreadsheet would run is marked as text, except in the `verbatim` columns.
+    """
     if path is None:
         _write_text(chunks, sys.stdout.buffer, ",")
         sys.stdout.buffer.flush()
@@ -71,7 +65,34 @@ def write_table(chunks: Iterable[pl.DataFrame], path: Path | None) -> None:
             _write_parquet(iter(chunks), scratch)
         else:
             with gzip.open(scratch, "wb", compresslevel=3) if suffix == ".gz" else scratch.open("wb") as file:
-                _write_text(chunks, cast(IO[bytes], file), separator)
+                _write_text(_without_formulas(chunks, verbatim, path), cast(IO[bytes], file), separator)
+
+
+def _without_formulas(chunks: Iterable[pl.DataFrame], verbatim: Container[str], path: Path) -> Iterator[pl.DataFrame]:
+    marked = 0
+    for number, chunk in enumerate(chunks):
+        columns = []
+        for cells in chunk.get_columns():
+            if cells.name not in verbatim and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+                cells, formulas = _as_text(cells.cast(pl.String))
+                marked += formulas
+            if cells.name not in verbatim:
+                name, formulas = _as_text(pl.Series([cells.name]))
+                cells = cells.alias(free_name(name.item(), chunk.columns)) if formulas else cells
+                marked += formulas * (number == 0)
+            columns.append(cells)
+        yield pl.DataFrame(columns)
+    if marked:
+        note(path, f"put ' before {plural(marked, 'cell')} that a spreadsheet would run as a formula.")
+
+
+def _as_text(cells: pl.Series) -> tuple[pl.Series, int]:
+    """The cells with an apostrophe before each formula, and how many those are."""
+    is_formula = cells.str.contains(_FORMULA).fill_null(False)
+    if not is_formula.any():
+        return cells, 0
+    is_formula &= ~cells.str.contains(_HARMLESS)
+    return ("'" + cells).zip_with(is_formula, cells).alias(cells.name), int(is_formula.sum())
 
 
 def _write_text(chunks: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
@@ -115,12 +136,15 @@ def _write_workbook(chunks: Iterable[pl.DataFrame], path: Path) -> None:
         "nan_inf_to_errors": True,
     }
     try:
-        with xlsxwriter.Workbook(path, options) as book:
+        # The rows wait in temporary files. After a failure they are deleted, and not packed as the book's `with` would.
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            book = xlsxwriter.Workbook(path, options | {"tmpdir": folder})
             sheet = book.add_worksheet("predictions")
             moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
             for row, cells in enumerate(_sheet_rows(chunks)):
                 for column, cell in enumerate(cells):
                     _write_cell(sheet, (row, column), cell, moment)
+            book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None
 

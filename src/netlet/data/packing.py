@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import re
 import zipfile
@@ -11,7 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from netlet.data.encodings import Decoder, is_wide
 from netlet.data.limits import check_unpacked
+from netlet.data.notes import note_unread
 from netlet.errors import NetletError
 
 _SIGNATURES = {
@@ -26,14 +27,21 @@ _NOT_TABLES = {
     "a picture": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}",
     "a PDF document": rb"%PDF-",
     "a web page or XML": rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml|table)",
-    "JSON": rb"\s*(\[\s*)?\{\s*\"",
     "a database": rb"SQLite format 3",
     "a pointer to a file in Git LFS": rb"version https://git-lfs",
 }
+_NUMBER = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+_TEXT_FORMATS = {
+    "json": rb'\s*(\[\s*)?\{\s*"',
+    "fasttext": rb"\s*([^\r\n\t,]* )?__label__[^\s,;]+ ",
+    "arff": rb"(?i)\s*(%[^\n]*\n\s*)*@relation\s",
+    "libsvm": rb"(#[^\n]*\n)*(%b *\r?\n)*%b( +\d+:%b)+ *(#|\r?\n|$)" % ((_NUMBER,) * 3),
+}
 _UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
-_BLOCK = 4 << 20
+NOTICE = re.compile(r"(read_?me|licen[cs]e|copying)(\.\w+)?", re.IGNORECASE)
+_BLOCK = 1 << 20
+_START = 1 << 16
 
 
 def file_format(path: Path) -> str:
@@ -49,46 +57,35 @@ def file_format(path: Path) -> str:
     return found
 
 
-@contextmanager
-def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
-    """The file's text with its line ends as written. Without an `encoding`, it is detected."""
-    with decoding(_telling_bytes(path), encoding) as chosen, _open_bytes(path) as stream:
-        yield io.TextIOWrapper(stream, chosen, newline="")
+def text_format(path: Path) -> str:
+    """One of json, fasttext, arff, libsvm and delimited, for a file of text that may be compressed."""
+    with _open_bytes(path) as stream:
+        start = stream.read(_START).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")  # UTF-16 and its like
+    return next((name for name, signature in _TEXT_FORMATS.items() if re.match(signature, start)), "delimited")
 
 
 @contextmanager
-def decoding(sample: bytes, encoding: str | None) -> Iterator[str]:
-    """Give the named encoding or else the sample's, and explain a failure to decode by it."""
-    import chardet
-
-    if not encoding:
-        encoding = (
-            chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-        )
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise NetletError(f"--encoding {encoding!r} is unknown. Try utf-8, gbk, cp1252 or utf-16.") from None
-    try:
-        yield encoding
-    except UnicodeError:
-        raise NetletError(
-            f"it is not valid {encoding} text. If it is text, save it as UTF-8 or give --encoding."
-        ) from None
+def open_text(path: Path, decoder: Decoder | None = None) -> Iterator[IO[str]]:
+    """The file's text with its line ends as written."""
+    if file_format(path) == "zip":
+        _note_other_members(path)
+    with (decoder or Decoder(str(path))).open(_telling_bytes(path), lambda: _open_bytes(path)) as stream:
+        yield stream
 
 
 def _telling_bytes(path: Path) -> bytes:
     """The first block that is not plain ASCII. The same pass refuses a file that unpacks without end."""
-    packed, size, unpacked, telling = file_format(path) != "text", path.stat().st_size, 0, b""
+    packed, size = file_format(path) != "text", path.stat().st_size
+    unpacked, telling, is_known = 0, b"", False
     with _open_bytes(path) as stream:
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
             if not unpacked:
                 _refuse_other_formats(block)
-            if not telling or (telling.isascii() and not block.isascii()):
-                telling = block
+            if not is_known:
+                telling, is_known = block, not block.isascii() or (not unpacked and is_wide(block))
             unpacked += len(block)
             check_unpacked(unpacked, size)
-            if not packed and not telling.isascii():
+            if not packed and is_known:
                 break
     return telling
 
@@ -96,7 +93,7 @@ def _telling_bytes(path: Path) -> bytes:
 def _refuse_other_formats(start: bytes) -> None:
     for name, signature in _NOT_TABLES.items():
         if re.match(signature, start[:200], re.DOTALL):
-            raise NetletError(f"it is {name}, not a table. Give a CSV, Excel or Parquet file.")
+            raise NetletError(f"it is {name}, not a table. Give a CSV, Excel, Parquet or JSON file.")
     if any(re.match(signature, start) for signature in _SIGNATURES.values()):
         raise NetletError("it holds a file that is not plain text. Unpack it first.")
 
@@ -112,14 +109,26 @@ def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield stack.enter_context(_UNPACKERS.get(found, open)(path, "rb"))
 
 
-def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    files = [
+def _note_other_members(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        table = _only_table(archive)
+        others = [member.filename for member in _visible_members(archive) if member is not table]
+    unread = [name for name in others if not NOTICE.fullmatch(PurePosixPath(name).name)]
+    note_unread(path, unread, f"since {table.filename} is its table")
+
+
+def _visible_members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    return [
         member
         for member in archive.infolist()
         if not member.is_dir()
         and not any(part.startswith((".", "__")) for part in PurePosixPath(member.filename).parts)
     ]
-    tables = [member for member in files if member.filename.lower().endswith((".csv", ".tsv"))] or files
+
+
+def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    files = _visible_members(archive)
+    tables = [member for member in files if member.filename.lower().endswith((".csv", ".tsv", ".jsonl"))] or files
     if len(tables) != 1:
         names = ", ".join(member.filename for member in tables[:5]) or "nothing"
         raise NetletError(f"it should hold one table, but holds {names}. Unpack it, and name the file that you want.")

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from netlet.data.folders import shown, start_of_classes, visible_files
+from netlet.data.folders import outside_splits, shown, start_of_classes, visible_files
 from netlet.data.idx import find_idx, read_idx
+from netlet.data.notes import note_unread
 from netlet.data.pictures import Pictures, as_pictures, is_picture, listed, read_pictures
 from netlet.errors import NetletError
 
@@ -37,6 +38,7 @@ def read_album(path: Path, *, training: bool, labelled: bool) -> Album | None:
     if len(names) <= sum(name.lower().endswith(_OTHER_DATA) for name in found) / 2:
         return None
     start = start_of_classes(names, training)
+    note_unread(path, list(map(shown, outside_splits(names, start))), f"for lying outside {shown(start)}")
     names = [name for name in names if name.startswith(start)]
     if not labelled:
         return _read(path, names, None)

@@ -1,7 +1,7 @@
 """Read a table from one file or from many, whole or in chunks.
 
-Cells of text files come as strings, as written; `netlet.columns.specs` decides what they hold. Parquet files and
-workbooks keep their own types.
+Cells of text files come as strings, as written; `netlet.columns.specs` decides what they hold. Other formats
+keep their own types.
 """
 
 import glob
@@ -18,16 +18,23 @@ import polars as pl
 
 from netlet.data import limits
 from netlet.data.delimited import DelimitedFile
-from netlet.data.layout import UNNAMED, data_rows
-from netlet.data.packing import file_format, open_text
+from netlet.data.encodings import Decoder
+from netlet.data.extra_rows import data_rows
+from netlet.data.folders import shown
+from netlet.data.layout import UNNAMED, plain_name
+from netlet.data.notes import note_unread
+from netlet.data.packing import NOTICE, file_format, open_text, text_format
+from netlet.data.records import READERS
 from netlet.data.stored import Table, hold
 from netlet.errors import NetletError
 
 CHUNK_BYTES = 16 << 20
 
 _PARQUET_CHUNKS = 8  # read at once
-_PART_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq"}
-_DAMAGE = (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError)
+_PART_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".jsonl"}
+_OTHER_TABLES = {".xlsx", ".xls", ".xlsb", ".ods", ".json", ".txt", ".zip", ".gz", ".arff"}
+_PACKING_DAMAGE = (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_DAMAGE = (*_PACKING_DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class TableOptions:
     sheet: str | None = None  # a name, or a number from 1
     header: bool = True
     encoding: str | None = None
+    blank_rows: bool = False  # whether to keep those between others, so that predictions line up with the file
 
 
 def read_table(path: str | os.PathLike[str], options: TableOptions | None = None) -> pl.DataFrame:
@@ -53,12 +61,15 @@ def read_chunks(
     path: str | os.PathLike[str], options: TableOptions | None = None, size: int = CHUNK_BYTES
 ) -> Iterator[pl.DataFrame]:
     """The same rows in order, in frames of about `size` bytes with the same columns. A workbook is one chunk."""
-    files = table_files(path)
+    files, options = table_files(path), options or TableOptions()
+    if Path(path).is_dir():
+        _note_other_files(Path(path), files)
+    decoder = Decoder(str(path), options.encoding)
     names: list[str] = []
     rows = 0
     for file in files:
         try:
-            for chunk in _file_chunks(file, options or TableOptions(), size):
+            for chunk in _file_chunks(file, options, decoder, size):
                 names = names or chunk.columns
                 if differing := set(names) ^ set(chunk.columns):
                     raise NetletError(f"its columns differ from those of {files[0]}, for one in {min(differing)!r}.")
@@ -89,27 +100,48 @@ def table_files(path: str | os.PathLike[str]) -> list[Path]:
         raise NetletError(f"Cannot read {path}: it is a pipe or a device. Save the table to a file first.")
     else:
         found = [Path(match) for match in glob.glob(str(path))]
-    files = sorted(file for file in found if file.is_file() and not file.name.startswith((".", "_")))
+    hidden = (".", "_") if named.is_dir() else (".", "_SUCCESS", "_metadata", "_common_metadata")
+    files = sorted(file for file in found if not file.is_dir() and not file.name.startswith(hidden))
     if not files:
-        cause = "the folder holds no CSV or Parquet files" if named.is_dir() else "there is no such file"
+        cause = "the folder holds no CSV, Parquet or JSON Lines files" if named.is_dir() else "there is no such file"
         raise NetletError(f"Cannot read {path}: {cause}.")
     return files
 
 
-def _file_chunks(file: Path, options: TableOptions, size: int) -> Iterator[pl.DataFrame]:
+def is_delimited(file: Path) -> bool:
+    """Whether a table's file is CSV or one of its relatives."""
+    return file_format(file) not in ("workbook", "parquet") and text_format(file) == "delimited"
+
+
+def _note_other_files(folder: Path, parts: list[Path]) -> None:
+    others = [
+        shown(entry.name)
+        for entry in sorted(set(folder.iterdir()) - set(parts))
+        if (entry.is_dir() or entry.suffix.lower() in _PART_SUFFIXES | _OTHER_TABLES)
+        and not (entry.name.startswith(".") or NOTICE.fullmatch(entry.name))
+    ]
+    note_unread(folder, others, "since a table's parts are the CSV, Parquet and JSON Lines files directly in it")
+
+
+def _file_chunks(file: Path, options: TableOptions, decoder: Decoder, size: int) -> Iterator[pl.DataFrame]:
     found = file_format(file)
     if found == "workbook":
         from netlet.data.workbooks import read_workbook
 
-        yield read_workbook(file, options.sheet, options.header)
+        yield read_workbook(file, options.sheet, options.header, options.blank_rows)
     elif found == "parquet":
         yield from _parquet_chunks(file, size)
     else:
-        with open_text(file, options.encoding) as stream:
-            yield from data_rows(DelimitedFile(stream, str(file), options.header).chunks(size), str(file))
+        with open_text(file, decoder) as stream:
+            if reader := READERS.get(text_format(file)):
+                yield reader(stream, str(file), options.header)
+            else:
+                chunks = DelimitedFile(stream, str(file), options.header).chunks(size)
+                yield from data_rows(chunks, str(file), options.blank_rows)
 
 
 def _parquet_chunks(file: Path, size: int) -> Iterator[pl.DataFrame]:
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")  # or it panics at a zone such as +05:30
     table = pl.scan_parquet(file.resolve(), glob=False).drop("__index_level_0__", strict=False)  # pandas' row labels
     width = len(table.collect_schema())
     limits.check_columns(width)
@@ -117,7 +149,16 @@ def _parquet_chunks(file: Path, size: int) -> Iterator[pl.DataFrame]:
     limits.check_cells(rows * width, limits.MAX_CELLS)
     # Polars' own batches read ahead by whole row groups, which can fill memory.
     for start in range(0, rows, _PARQUET_CHUNKS * step):
-        yield from table.slice(start, _PARQUET_CHUNKS * step).collect().iter_slices(step)
+        columns = table.slice(start, _PARQUET_CHUNKS * step).collect().get_columns()
+        yield from pl.DataFrame([_in_named_zone(each).alias(plain_name(each.name)) for each in columns]).iter_slices(
+            step
+        )
+
+
+def _in_named_zone(cells: pl.Series) -> pl.Series:
+    """The same moments in UTC, if their zone is an offset that Polars has no name for."""
+    is_offset = isinstance(cells.dtype, pl.Datetime) and (cells.dtype.time_zone or "").startswith(("+", "-"))
+    return cells.dt.convert_time_zone("UTC") if is_offset else cells
 
 
 def _is_blank(cells: pl.Series) -> bool:

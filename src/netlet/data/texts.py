@@ -1,19 +1,22 @@
 """Texts on disk: a CLASS.txt for each class with a text a line, or a sub-folder for each class with a text a file."""
 
-import logging
+import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from netlet.data.folders import TRAIN_FOLDERS, shown, start_of_classes, visible_files
-from netlet.data.packing import decoding
+from netlet.data.encodings import Decoder, unicode_encoding
+from netlet.data.folders import TRAIN_FOLDERS, outside_splits, shown, start_of_classes, visible_files
+from netlet.data.notes import note_unread
+from netlet.data.packing import NOTICE, text_format
 from netlet.errors import NetletError
 
-_NOTICE = re.compile(r"(read_?me|licen[cs]e|copying)\.txt", re.IGNORECASE)
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".gz")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".gz", ".jsonl")
+_SAMPLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,8 @@ def read_labelled_texts(folder: Path, encoding: str | None, *, training: bool) -
     else:
         kept = [name for name in inner if "/" not in name]
         rows = _class_lines(folder, [start + name for name in kept], encoding)
-    if left_out := sorted(set(inner) - set(kept)):
-        more = f" and {len(left_out) - 1:,} more" * (len(left_out) > 1)
-        logging.getLogger("netlet").warning(
-            f"{shown(left_out[0])}{more} in {folder} belongs to no class, and is not read."
-        )
+    loose = [*sorted(set(inner) - set(kept)), *outside_splits(names, start)]
+    note_unread(folder, list(map(shown, loose)), "for belonging to no class")
     if training and rows["label"].n_unique() < 2:
         raise NetletError(f"{folder} holds texts of one class only. Give each class its own CLASS.txt or sub-folder.")
     if training and not classes and rows.height == rows["label"].n_unique():
@@ -56,7 +56,9 @@ def read_texts(path: Path, encoding: str | None, column: str, classes: Collectio
     A file has a text a line. In a folder each file is one text, unless they are named after the model's `classes`.
     """
     if path.is_file() and path.suffix.lower() == ".txt":
-        lines = _lines(path, encoding)
+        if text_format(path) in ("fasttext", "json"):
+            return None
+        lines = _lines(_read(path, [path], encoding)[0])
         if lines and column.casefold() in re.split(r'["\s]*[,;\t|]["\s]*', lines[0].strip('" ').casefold()):
             return None
         if not lines:
@@ -65,6 +67,7 @@ def read_texts(path: Path, encoding: str | None, column: str, classes: Collectio
     if not (names := _text_files(path)):
         return None
     start = _start(names, training=False)
+    note_unread(path, list(map(shown, outside_splits(names, start))), f"for lying outside {shown(start)}")
     names = [name for name in names if name.startswith(start)]
     by_class = all(PurePosixPath(name).stem in classes and "/" not in name.removeprefix(start) for name in names)
     return Corpus((_class_lines if by_class else _documents)(path, names, encoding), [path / name for name in names])
@@ -73,8 +76,12 @@ def read_texts(path: Path, encoding: str | None, column: str, classes: Collectio
 def _text_files(folder: Path) -> list[str]:
     """There are none where they are only a note beside the parts of a table."""
     found = visible_files(folder) if folder.is_dir() else []
-    names = [name for name in found if name.lower().endswith(".txt") and not _NOTICE.fullmatch(name)]
-    return [] if len(names) == 1 and any(name.lower().endswith(_TABLE_SUFFIXES) for name in found) else names
+    found = [name for name in found if not NOTICE.fullmatch(name)]
+    names = [name for name in found if name.lower().endswith(".txt")]
+    if not names or (len(names) == 1 and any(name.lower().endswith(_TABLE_SUFFIXES) for name in found)):
+        return []
+    note_unread(folder, list(map(shown, sorted(set(found) - set(names)))), "since only .txt files are read as texts")
+    return names
 
 
 def _start(names: list[str], training: bool) -> str:
@@ -85,28 +92,34 @@ def _start(names: list[str], training: bool) -> str:
 
 
 def _documents(folder: Path, names: list[str], encoding: str | None) -> pl.DataFrame:
-    texts = [_read(folder / name, encoding).strip() for name in names]
+    texts = [text.strip() for text in _read(folder, [folder / name for name in names], encoding)]
     return pl.DataFrame({"file": list(map(shown, names)), "text": texts})
 
 
 def _class_lines(folder: Path, names: list[str], encoding: str | None) -> pl.DataFrame:
     labels, texts = [], []
-    for name in names:
-        if not (lines := [line for line in _lines(folder / name, encoding) if line.strip()]):
+    for name, text in zip(names, _read(folder, [folder / name for name in names], encoding), strict=True):
+        if not (lines := [line for line in _lines(text) if line.strip()]):
             raise NetletError(f"Cannot read {folder / name}: it is empty. Give it a text a line, or remove it.")
         labels += [shown(PurePosixPath(name).stem)] * len(lines)
         texts += lines
     return pl.DataFrame({"label": labels, "text": texts})
 
 
-def _lines(path: Path, encoding: str | None) -> list[str]:
-    text = _read(path, encoding)
+def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def _read(path: Path, encoding: str | None) -> str:
-    try:
-        with decoding(path.read_bytes(), encoding) as chosen:
-            return path.read_text(chosen).removeprefix("\ufeff")
-    except NetletError as error:
-        raise NetletError(f"Cannot read {path}: {error}") from None
+def _read(source: Path, files: list[Path], encoding: str | None) -> list[str]:
+    contents = [file.read_bytes() for file in files]
+    decoder = Decoder(str(source), encoding)
+    # One file may have too few words to tell its encoding by.
+    decoder.choose(b"\n".join(content for content in contents if not unicode_encoding(content))[:_SAMPLE_BYTES])
+    texts = []
+    for file, content in zip(files, contents, strict=True):
+        try:
+            with decoder.open(content, partial(io.BytesIO, content)) as stream:
+                texts.append(stream.read().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+        except NetletError as error:
+            raise NetletError(f"Cannot read {file}: {error}") from None
+    return texts

@@ -1,23 +1,24 @@
 """Spreadsheets (.xlsx, .xls, .xlsb, .ods) as frames whose columns keep the types that they have in the sheet."""
 
-import logging
 import re
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
 from netlet.data import limits
-from netlet.data.layout import HEAD_ROWS, column_names, data_rows, filled, find_header
+from netlet.data.extra_rows import data_rows
+from netlet.data.layout import HEAD_ROWS, column_names, filled, find_header
+from netlet.data.notes import note
 from netlet.errors import NetletError
 
-_log = logging.getLogger("netlet")
 _NUMBER = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d*[1-9])?$"
 _DAY_ZERO = "1899-12-31 "  # what a time of day is stored with
 
 
-def read_workbook(path: Path, sheet: str | None, header: bool) -> pl.DataFrame:
+def read_workbook(path: Path, sheet: str | None, header: bool, blank_rows: bool) -> pl.DataFrame:
     _check_extent(path)
     try:
         book = fastexcel.read_excel(path.read_bytes())
@@ -30,10 +31,10 @@ def read_workbook(path: Path, sheet: str | None, header: bool) -> pl.DataFrame:
     head = [[cell or "" for cell in row] for row in texts.head(HEAD_ROWS).rows()]
     if not any(map(filled, head)):
         raise NetletError(f"its sheet {name!r} is empty.")
-    place = find_header(head) if header else 0
+    names, start = find_header(head, str(path)) if header else (None, 0)
     cells = pl.DataFrame([_exact(*pair) for pair in zip(texts.get_columns(), numbers.get_columns(), strict=True)])
-    cells.columns = column_names(head[place] if header else None, texts.width)
-    table = next(data_rows([cells[place + header :]], str(path)), cells.clear())
+    cells.columns = column_names(names, texts.width)
+    table = next(data_rows([cells[start:]], str(path), blank_rows), cells.clear())
     return pl.DataFrame([_typed(column) for column in table.get_columns()])
 
 
@@ -45,9 +46,19 @@ def _check_extent(path: Path) -> None:
         for part in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
             with archive.open(part) as sheet:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
-            if corner:
-                columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
-                limits.check_cells(columns * int(corner[2]), limits.MAX_SHEET_CELLS)
+            if corner and _area([(corner[1], corner[2])]) > limits.MAX_SHEET_CELLS:
+                # That corner may be a cell with a format and no value, which the reader passes over.
+                values = re.finditer(rb'<c\b[^>]*? r="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!\s*</c>)', archive.read(part))
+                limits.check_cells(_area((cell[1], cell[2]) for cell in values), limits.MAX_SHEET_CELLS)
+
+
+def _area(cells: Iterable[tuple[bytes, bytes]]) -> int:
+    """How many cells it takes from A1 to reach all these, given by their letters and row numbers."""
+    columns = rows = 0
+    for letters, row in cells:
+        columns = max(columns, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters))))
+        rows = max(rows, int(row))
+    return columns * rows
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, path: Path) -> tuple[str, pl.DataFrame]:
@@ -67,7 +78,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, path: Path) -
                 break
     chosen = max(seen, key=lambda name: seen[name].width * seen[name].height)
     if len(names) > 1:
-        _log.warning(f"{path}: read the sheet {chosen!r}. --sheet chooses among {', '.join(map(repr, names))}.")
+        note(path, f"read the sheet {chosen!r}. --sheet chooses among {', '.join(map(repr, names))}.")
     return chosen, seen[chosen]
 
 
