@@ -2,6 +2,7 @@
 
 import typer
 
+from netlet.cli import STOPPED
 from netlet.cli.console import complain, messages_as_notes
 from netlet.cli.demo import demo
 from netlet.cli.evaluate import evaluate
@@ -49,7 +50,7 @@ def run(arguments: list[str]) -> int:
             app(arguments, prog_name="netlet", obj=arguments)
     except SystemExit as ending:
         if ending.code == INTERRUPTED:  # how Typer reports Ctrl-C
-            complain("Stopped. No file was left half written.")
+            complain(STOPPED)
         return int(ending.code or 0)
     except NetletError as error:
         complain(f"Error: {error}")
