@@ -13,7 +13,7 @@ from rich.table import Table
 
 from netlet import lessons
 from netlet.cli.console import print_json
-from netlet.cli.options import Engine, Json
+from netlet.cli.options import Engine, Force, Json
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def lesson(
     out: Annotated[Path, typer.Option(help="The folder for the lesson's page.", file_okay=False)] = Path(),
     engine: Engine = "native",
     source: Annotated[bool, typer.Option("--source", help="Print the script instead of running it.")] = False,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Run a classic first experiment, and write a page with its pictures."""
@@ -46,7 +47,7 @@ def lesson(
 
     script = import_module(f"netlet.lessons.scripts.{lessons.module_name(name)}")
     with redirect_stdout(sys.stderr):  # what a script prints is its progress
-        done = teach(script.run, engine=engine, data=data, out=out)
+        done = teach(script.run, engine=engine, data=data, out=out, force=force)
     if as_json:
         result = {"lesson": name, "metrics": done.metrics, "engine": done.engine_used, "seconds": done.seconds}
         print_json(result | {"files": [str(path) for path in done.written]})

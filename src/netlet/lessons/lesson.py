@@ -2,11 +2,12 @@
 
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, SupportsFloat
 
+from netlet.data.destinations import LESSON_PAGE, check_output, table_with
 from netlet.data.downloads import DATA_SETS, fetch
 from netlet.report.page import Block, Code, Figures, Page, Section
 from netlet.report.wording import metric_name, metric_value
@@ -22,6 +23,7 @@ class Lesson:
     engine: str = "auto"
     data: Path | None = None
     out: Path = Path()
+    force: bool = False  # whether to replace files of another sort
     metrics: dict[str, float] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
     credits: list[str] = field(default_factory=list)
@@ -44,6 +46,10 @@ class Lesson:
     def show(self, *blocks: Block) -> None:
         self.blocks += blocks
 
+    def check_table(self, name: str, columns: Sequence[str]) -> None:
+        """Stop before training if writing this table later would destroy another file."""
+        check_output(self.out / name, table_with(columns), force=self.force)
+
     def write(self, name: str, text: str) -> None:
         with replacing(self.out / name) as scratch:
             scratch.write_text(text, "utf-8")
@@ -51,12 +57,18 @@ class Lesson:
 
 
 def teach(
-    run: Callable[[Lesson], None], *, engine: str = "auto", data: str | Path | None = None, out: str | Path = "."
+    run: Callable[[Lesson], None],
+    *,
+    engine: str = "auto",
+    data: str | Path | None = None,
+    out: str | Path = ".",
+    force: bool = False,
 ) -> Lesson:
     """Run a lesson's script, and write its page into the folder `out`, named after the script."""
     script = Path(inspect.getfile(run))
-    lesson = Lesson(script.stem.replace("_", "-"), engine, Path(data) if data else None, Path(out))
+    lesson = Lesson(script.stem.replace("_", "-"), engine, Path(data) if data else None, Path(out), force)
     lesson.out.mkdir(parents=True, exist_ok=True)
+    check_output(lesson.out / f"{lesson.name}.html", LESSON_PAGE, force=force)
     started = time.perf_counter()
     run(lesson)
     lesson.seconds = time.perf_counter() - started

@@ -22,6 +22,7 @@ CLASSES = [f"Class_{number}" for number in range(1, 10)]
 
 
 def run(lesson: Lesson) -> None:
+    lesson.check_table("otto-submission.csv", ["id", *CLASSES])
     torch.manual_seed(0)
     train_file, test_file = lesson.files("otto")
     table, contest = read_csv(train_file, FEATURES, ["target"]), read_csv(test_file, FEATURES, ["id"])
