@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from netlet.cli.console import print_json, say, writing
-from netlet.cli.options import Json, Model
+from netlet.cli.options import Force, Json, Model
 from netlet.errors import NetletError
 
 _MOST_LISTED = 40
@@ -17,13 +17,14 @@ def export(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="[default: the model's name, with .onnx]", readable=False)
     ] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write a model as one ONNX file, which takes raw columns or pixels."""
-    from netlet.data.output import check_output
+    from netlet.data.destinations import ONNX_MODEL, check_output, companion
 
-    out = out or model.parent / f"{model.stem}.onnx"
-    check_output(out, [model])
+    out = out or companion(model, ".onnx")
+    check_output(out, ONNX_MODEL, [model], force=force)
     if out.suffix.lower() in (".netlet", ".html", ".csv", ".xlsx", ".parquet"):
         raise NetletError(f"Cannot write {out}: an exported model is an ONNX file. End the name with .onnx.")
     from netlet.models.file import load

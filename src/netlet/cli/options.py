@@ -15,13 +15,14 @@ from typer import Argument, Option
 from netlet.cli.console import note
 from netlet.errors import NetletError
 
-Data = Annotated[Path, Argument(help="A CSV, Excel or Parquet file, or a folder.", readable=False)]
+Data = Annotated[Path, Argument(help="A CSV, Excel, Parquet or JSON file, or a folder.", readable=False)]
 Model = Annotated[Path, Argument(help="A model that netlet train wrote.", readable=False)]
 ModelOut = Annotated[
     Path, Option("--out", metavar="FILE", help="The model. Its report goes beside it, as .html.", readable=False)
 ]
 Engine = Annotated[Literal["auto", "native", "torch"], Option(help="What runs the network.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Force = Annotated[bool, Option("--force", help="Replace a file even if it is not an earlier output of this sort.")]
 Targets = Annotated[
     list[str] | None, Option("--target", metavar="COL", help="The column to predict. Repeat it for several numbers.")
 ]

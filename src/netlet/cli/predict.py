@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, writing
-from netlet.cli.options import Cluster, Files, Json, Machine, Model, using, with_groups
+from netlet.cli.options import Cluster, Files, Force, Json, Machine, Model, using, with_groups
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def predict(
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .parquet file, or - to print CSV.", readable=False)
     ] = PREDICTIONS,
+    force: Force = False,
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
@@ -44,7 +45,8 @@ def predict(
         raise NetletError('Give either DATA, a file or folder to predict for, or --text "...".')
     from netlet.cli.sources import read_source
     from netlet.cli.training import report_path
-    from netlet.data.output import beside, check_output, check_table_format, write_table
+    from netlet.data import destinations
+    from netlet.data.output import beside, check_table_format, write_table
     from netlet.data.stored import row_chunks
     from netlet.evaluation.results import counted
 
@@ -55,7 +57,9 @@ def predict(
     estimator = machine.load(model) if data.is_dir() or data.suffix.lower() == ".txt" else None
     source = (estimator and _texts(data, files, estimator)) or read_source(data, files, "predict")
     if not printing:
-        check_output(out, [model, report_path(model), *source.files])
+        destinations.check_output(
+            out, destinations.PREDICTIONS, [model, report_path(model), *source.files], force=force
+        )
         check_table_format(out)
 
     estimator = estimator or machine.load(model)
@@ -73,7 +77,7 @@ def predict(
         write_table(map(_without_escapes, chunks) if sys.stdout.isatty() else chunks, None)
         return
     with writing(out):
-        write_table(chunks, out)
+        write_table(chunks, out, source.rows.columns if source.is_delimited else ())
     note(f"Wrote {counted(len(predicted), 'prediction')} to {out}.")
     if as_json:
         print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": findings})

@@ -14,7 +14,7 @@ from netlet.columns.specs import find_column, match_column
 from netlet.data.layout import column_names
 from netlet.data.picture_folders import Album, read_album
 from netlet.data.stored import Table
-from netlet.data.tables import TableOptions, open_table, table_files
+from netlet.data.tables import TableOptions, is_delimited, open_table, table_files
 from netlet.data.texts import Corpus, read_labelled_texts
 from netlet.errors import NetletError
 
@@ -28,6 +28,7 @@ class Source:
     rows: Table  # what predictions are written beside
     files: Sequence[Path]  # never to be overwritten
     labels: pl.Series | None = None  # for the forms that carry them outside a column
+    is_delimited: bool = False  # whether the rows come from CSV, to which they go back unchanged
 
     def column(self, name: str, option: str) -> str:
         """The column that an option names. Without a header, its number will do."""
@@ -78,8 +79,11 @@ def read_source(path: Path, files: Files, purpose: Purpose) -> Source:
         return _picture_source(path, album)
     if purpose != "predict" and (corpus := read_labelled_texts(path, files.encoding, training=purpose == "train")):
         return text_source(path, corpus)
-    table = open_table(path, TableOptions(files.sheet, not files.no_header, files.encoding))
-    return Source(path, table, table, table_files(path))
+    table = open_table(
+        path, TableOptions(files.sheet, not files.no_header, files.encoding, blank_rows=purpose == "predict")
+    )
+    parts = table_files(path)
+    return Source(path, table, table, parts, is_delimited=all(map(is_delimited, parts)))
 
 
 def text_source(path: Path, corpus: Corpus) -> Source:

@@ -4,7 +4,19 @@ from pathlib import Path
 
 import typer
 
-from netlet.cli.options import Cluster, Data, Files, Json, Machine, ModelOut, Network, Problem, using, with_groups
+from netlet.cli.options import (
+    Cluster,
+    Data,
+    Files,
+    Force,
+    Json,
+    Machine,
+    ModelOut,
+    Network,
+    Problem,
+    using,
+    with_groups,
+)
 
 
 @with_groups
@@ -16,6 +28,7 @@ def train(
     files: Files,
     machine: Machine,
     out: ModelOut = Path("model.netlet"),
+    force: Force = False,
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
@@ -23,7 +36,7 @@ def train(
     from netlet.cli.training import Training
 
     parameters = network.parameters() | machine.parameters()
-    training = Training.prepare(data, problem, files, out)
+    training = Training.prepare(data, problem, files, out, force)
     with using(cluster):
         model = training.fit(training.estimator(**parameters))
     training.finish(model, context.obj, as_json)

@@ -14,7 +14,7 @@ from netlet.cli.sources import Source, read_source
 from netlet.columns.cells import parse_cells
 from netlet.columns.specs import read_column
 from netlet.columns.spellings import Spellings
-from netlet.data.output import check_output
+from netlet.data.destinations import MODEL, REPORT, check_output, companion
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.system import replacing
@@ -35,14 +35,13 @@ class Training:
     roles: dict[str, str | None]  # the columns for `fit`: sample_weight, groups and time
 
     @classmethod
-    def prepare(cls, data: Path, problem: Problem, files: Files, out: Path) -> "Training":
-        report = report_path(out)
-        if report.name.lower() == out.name.lower():
+    def prepare(cls, data: Path, problem: Problem, files: Files, out: Path, force: bool) -> "Training":
+        if out.suffix.lower() == ".html":
             raise NetletError(f"{out} would be both the model and its report. End the name with .netlet.")
         source = read_source(data, files, "train")
         tested = read_source(problem.test, files, "evaluate") if problem.test else None
-        for path in (out, report):
-            check_output(path, [*source.files, *(tested.files if tested else [])])
+        for path, sort in ((out, MODEL), (report_path(out), REPORT)):
+            check_output(path, sort, [*source.files, *(tested.files if tested else [])], force=force)
 
         X, y = source.split(problem.target)
         targets = y.columns if isinstance(y, Table) else [y.name]
@@ -122,7 +121,7 @@ class Training:
 
 
 def report_path(model: Path) -> Path:
-    return model.parent / f"{model.stem}.html"
+    return companion(model, ".html")
 
 
 def _typed_target(y: pl.Series, kind: str, problem: Problem) -> pl.Series:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from netlet.cli.console import note, progress_bar
-from netlet.cli.options import Cluster, Data, Files, Json, Machine, ModelOut, Problem, using, with_groups
+from netlet.cli.options import Cluster, Data, Files, Force, Json, Machine, ModelOut, Problem, using, with_groups
 from netlet.errors import NetletError
 
 
@@ -22,6 +22,7 @@ def tune(
     trials: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop at this many trials in all.")] = None,
     effort: Annotated[Literal["quick", "normal", "best"], typer.Option(help="How long a trial trains.")] = "normal",
     out: ModelOut = Path("model.netlet"),
+    force: Force = False,
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
@@ -30,11 +31,13 @@ def tune(
         raise NetletError(f"--time-limit must be a positive number of seconds, not {time_limit:g}.")
     started = monotonic()
     from netlet.cli.training import Training
-    from netlet.data.output import check_output
+    from netlet.data.destinations import SEARCH, check_output, companion
 
-    training = Training.prepare(data, problem, files, out)
-    checkpoint = out.with_name(f"{out.stem}.search.json")
-    check_output(checkpoint, training.source.files)
+    training = Training.prepare(data, problem, files, out, force)
+    checkpoint = companion(out, ".search.json")
+    check_output(checkpoint, SEARCH, training.source.files, force=force)
+    if checkpoint.exists() and not SEARCH.includes(checkpoint):  # it would be read as a search to go on with
+        checkpoint.unlink()
     model = training.estimator(effort=effort, **machine.parameters())
     with using(cluster), progress_bar("Tuning") as progress:
         left = max(time_limit - (monotonic() - started), 1e-3)
