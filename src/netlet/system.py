@@ -1,10 +1,10 @@
 """What netlet needs from the machine: its CPUs, a cache folder, and files that are never half written."""
 
-import math
 import os
+import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -12,19 +12,13 @@ from types import ModuleType
 
 from netlet.errors import NetletError
 
-_CGROUP = Path("/sys/fs/cgroup")
-_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # of cgroups version 2 and 1
-
 
 @cache  # it reads several files, which would be most of the time of predicting one row
 def usable_cpus() -> int:
     """The CPUs that this process may really use, a container's quota included."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in _QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no such file, or "max" for no quota
-            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in files).split())
-            return min(cpus, math.ceil(quota / period)) if quota > 0 else cpus
-    return cpus
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def cache_folder(purpose: str) -> Path:
@@ -42,7 +36,7 @@ def check_folder_of(path: str | os.PathLike[str]) -> None:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a scratch path beside `path`, which takes its place only once it is whole and on disk."""
     final = Path(path).resolve()
-    scratch = final.with_name(f".{os.urandom(6).hex()}.partial{final.suffix}")
+    scratch = final.with_name(f".{secrets.token_hex(6)}.partial{final.suffix}")
     try:
         yield scratch
         with scratch.open("rb+") as written:
