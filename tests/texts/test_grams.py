@@ -51,7 +51,15 @@ def test_selection_matches_a_plain_reference():
     ranks = {bucket: rank for rank, bucket in enumerate(known.tolist())}
     selected = rows(*select_grams(grams, rank_table(known)))
     assert [set(row) for row in selected] == [{ranks[x] for x in buckets(text) if x in ranks} for text in texts]
-    assert sum(map(len, selected)) <= 1.01 * sum(len(set(row)) for row in selected)
+    assert all(len(row) == len(set(row)) for row in selected)
+
+
+def test_a_long_text_keeps_each_gram_once():
+    draw = np.random.default_rng(0)
+    words = ["".join(draw.choice(list("abcdefghijklmnop"), 6)) for _ in range(3000)]
+    texts = pl.Series([" ".join(draw.choice(words, 4000)) for _ in range(3)])
+    bags = Lexicon.of(texts).encode(texts)
+    assert all(len(row) == len(set(row)) > 8192 for row in rows(bags.indices, bags.offsets))
 
 
 def test_a_text_is_encoded_alike_wherever_it_stands():

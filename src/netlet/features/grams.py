@@ -18,7 +18,6 @@ WORD_BUCKETS = 1 << _WORD_BITS  # whole words have the first buckets to themselv
 BUCKETS = WORD_BUCKETS + (1 << _OTHER_BITS)
 _STEM = 5  # letters
 _MOST_GRAMS = 7  # for each character
-_SEEN = 1 << 13  # slots in which to notice that a text repeats an n-gram
 _ODD = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F, 0xE7037ED1A0B428DB)
 
 
@@ -63,7 +62,9 @@ def rank_table(buckets: np.ndarray | None = None) -> np.ndarray:
 def select_grams(grams: Grams, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ranks of each text's distinct n-grams that a `rank_table` holds, written over `grams`, and their offsets."""
     offsets = np.zeros_like(grams.offsets)
-    run(_select, len(offsets) - 1, grams.buckets, grams.offsets, table, np.full(_SEEN, -1), offsets)
+    seen = np.zeros((int(table[-1]) >> 32) + 33, np.int8)  # a flag for each rank, after one for all unknown n-grams
+    seen[0] = 1
+    run(_select, len(offsets) - 1, grams.buckets, grams.offsets, table, seen, offsets)
     return grams.buckets[: offsets[-1]], offsets
 
 
@@ -141,16 +142,20 @@ def _select(rows: IntExpr, buckets: IntExpr, starts: IntExpr, table: IntExpr, se
         buckets.write(at, ((entry >> 32) + up_to.ones()) * (up_to >> 63) - 1)
         return []
 
-    def text(row: IntExpr, count: IntExpr) -> list[IntExpr]:
-        def keep(at: IntExpr, count: IntExpr) -> list[IntExpr]:
-            rank = buckets.read(at)
-            slot, mark = rank & _SEEN - 1, (row << 32) + rank
-            fresh = seen.read(slot, "int64").equals(mark) ^ 1
-            seen.write(slot, mark, "int64")
-            buckets.write(count, rank)
-            return [count + (fresh & (rank > -1))]
+    def keep(at: IntExpr, count: IntExpr) -> list[IntExpr]:
+        rank = buckets.read(at)
+        fresh = seen.read(rank + 1, "int8") ^ 1
+        seen.write(rank + 1, 1, "int8")
+        buckets.write(count, rank)
+        return [count + fresh]
 
-        (count,) = starts.read(row + 1).loop(starts.read(row), keep, count)
+    def forget(at: IntExpr) -> list[IntExpr]:
+        seen.write(buckets.read(at) + 1, 0, "int8")
+        return []
+
+    def text(row: IntExpr, first: IntExpr) -> list[IntExpr]:
+        (count,) = starts.read(row + 1).loop(starts.read(row), keep, first)
+        count.loop(first, forget)
         offsets.write(row + 1, count)
         return [count]
 
