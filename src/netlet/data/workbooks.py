@@ -3,6 +3,7 @@
 import logging
 import re
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import fastexcel
@@ -23,6 +24,7 @@ def read_workbook(path: Path, sheet: str | None, header: bool) -> pl.DataFrame:
         book = fastexcel.read_excel(path.read_bytes())
         name, texts = _choose_sheet(book, sheet, path)
         numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
+        texts = pl.DataFrame([_with_durations(cells, book, name) for cells in texts.get_columns()])
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise NetletError(f"it is a damaged or password-protected workbook ({cause}).") from error
@@ -69,6 +71,21 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, path: Path) -
     if len(names) > 1:
         _log.warning(f"{path}: read the sheet {chosen!r}. --sheet chooses among {', '.join(map(repr, names))}.")
     return chosen, seen[chosen]
+
+
+def _with_durations(cells: pl.Series, book: fastexcel.ExcelReader, sheet: str) -> pl.Series:
+    """The reader gives 30 hours in the format [h]:mm as a moment in 1900. Write such cells as 30:00:00."""
+    early = cells.str.contains(r"^19[0-2]\d-\d\d-\d\d ").arg_true()
+    if early.is_empty():
+        return cells
+    load = partial(book.load_sheet, sheet, header_row=None, use_columns=lambda column: column.name == cells.name)
+    lengths = load(skip_rows=0, dtypes="duration").to_polars().to_series()  # with any blank rows above the cells
+    above = len(lengths) - len(cells)
+    if load(skip_rows=above + early[0], n_rows=1).to_polars().dtypes != [pl.Duration]:
+        return cells
+    lengths = lengths[above:]
+    rest = lengths.dt.total_milliseconds().cast(pl.Datetime("ms")).dt.to_string(":%M:%S%.f")
+    return (lengths.dt.total_hours().cast(pl.String) + rest).zip_with(lengths.is_not_null(), cells).alias(cells.name)
 
 
 def _exact(texts: pl.Series, numbers: pl.Series) -> pl.Series:
