@@ -19,7 +19,7 @@ def repeated(*cells):
     return [cells[row % len(cells)] for row in range(ROWS)]
 
 
-def reading(name, cells, **options):
+def spec_of(name, cells, **options):
     return read_columns(pl.DataFrame({name: cells, "other": repeated(1.5, 2.5)}), **options)[0]
 
 
@@ -38,6 +38,15 @@ COLUMNS = [
     ("x", repeated("007", "7", "12"), "category"),
     ("x", repeated("None", "NA"), "category"),
     ("x", repeated("0", "1", "2")[:-5] + ["3+"] * 5, "category"),
+    ("x", repeated("0", "1", "2", "many"), "category"),
+    ("x", repeated(*map(str, range(1, 17)), "A", "B", "C", "D"), "category"),
+    ("x", repeated("$0-$10", "$10-$20", "$20+"), "category"),
+    ("x", repeated(*(f"{row}{seat}" for row in range(1, 21) for seat in "ABCDEK")), "category"),
+    ("x", [f"555-{price % 10000:04}" for price in PRICES], "identifier"),
+    ("x", [f"{price} Long Street" for price in PRICES], "identifier"),
+    ("x", [f"${price}-${price + 10}" for price in PRICES], "unreadable"),
+    ("x", [f"{price} ml red wine" for price in PRICES], "text"),
+    ("x", [f"{price}" if row % 2 else f"<{price}" for row, price in enumerate(PRICES)], "number"),
     ("x", repeated("1.2.10", "1.3.11"), "category"),
     ("x", repeated("yes", None), "category"),
     ("x", repeated(True, False), "category"),
@@ -68,7 +77,7 @@ COLUMNS = [
 
 @pytest.mark.parametrize(("name", "cells", "expected"), COLUMNS)
 def test_what_a_column_holds(name, cells, expected):
-    found = reading(name, cells)
+    found = spec_of(name, cells)
     assert (found.reason or found.kind) == expected
     assert ColumnSpec(**json.loads(json.dumps(asdict(found)))) == found
 
@@ -79,28 +88,28 @@ def test_a_counter_is_kept_when_it_is_all_there_is():
 
 
 def test_a_requested_type_wins():
-    assert reading("Id", range(ROWS), types={"id": "number"}).kind == "number"
-    assert reading("x", PRICES, types={"x": "category"}).kind == "category"
-    assert reading("x", repeated("1,234", "2,345"), types={"x": "number:comma"}).spelling == ","
+    assert spec_of("Id", range(ROWS), types={"id": "number"}).kind == "number"
+    assert spec_of("x", PRICES, types={"x": "category"}).kind == "category"
+    assert spec_of("x", repeated("1,234", "2,345"), types={"x": "number:comma"}).spelling == ","
     with pytest.raises(NetletError, match="must be one of number, category"):
-        reading("x", PRICES, types={"x": "float"})
+        spec_of("x", PRICES, types={"x": "float"})
 
 
 def test_an_assumed_thousands_mark_is_noted():
-    assert "types={'x': 'number:comma'}" in reading("x", repeated("1,234", "2,345")).note
-    assert not reading("x", repeated("1,234", "2,345.5")).note
+    assert "types={'x': 'number:comma'}" in spec_of("x", repeated("1,234", "2,345")).note
+    assert not spec_of("x", repeated("1,234", "2,345.5")).note
 
 
 def test_dates_that_fit_either_order_are_refused_unless_something_settles_it():
     unclear = repeated("01/02/2024", "03/04/2024")
-    with pytest.raises(NetletError, match=r"0./0./2024 could have the day or the month first.*x=date:day-first"):
-        reading("x", unclear)
-    assert reading("x", unclear, types={"x": "date:month-first"}).spelling == "month-first"
-    assert reading("x", [*unclear[1:], "13/04/2024"]).spelling == "day-first"
+    with pytest.raises(NetletError, match=r"0./0./2024 could have the day or the month first.*'x': 'date:day-first'"):
+        spec_of("x", unclear)
+    assert spec_of("x", unclear, types={"x": "date:month-first"}).spelling == "month-first"
+    assert spec_of("x", [*unclear[1:], "13/04/2024"]).spelling == "day-first"
     beside = pl.DataFrame({"x": unclear, "y": repeated("01/25/2024", "01/02/2024")})
     assert read_columns(beside)[0].spelling == "month-first"
     with pytest.raises(NetletError, match="mixes dates"):
-        reading("x", repeated("13/01/2024", "01/13/2024"))
+        spec_of("x", repeated("13/01/2024", "01/13/2024"))
 
 
 def test_names_match_in_any_case_and_unknown_ones_get_the_nearest():

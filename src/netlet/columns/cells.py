@@ -1,6 +1,7 @@
 """Turn a table's cells into values, by the specs that were stored with a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,14 +9,19 @@ import numpy as np
 import polars as pl
 
 from netlet.columns.categories import MISSING, Categories
-from netlet.columns.dates import to_dates
-from netlet.columns.numbers import to_numbers, without_unit
+from netlet.columns.dates import YEAR_FIRST, to_dates
+from netlet.columns.distinct import UNREADABLE, as_text
+from netlet.columns.missing_codes import are_codes
+from netlet.columns.notation import OTHER_SPELLING, OTHER_UNIT
+from netlet.columns.remarks import code_finding, remark_findings, unused_amounts
 from netlet.columns.specs import ColumnSpec, holds_single_values, match_column
 from netlet.columns.spellings import Spellings
 from netlet.data.scratch import shelf
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import Finding, quoted
+
+_WRITTEN = (pl.String, pl.Categorical, pl.Enum)
 
 
 @dataclass
@@ -26,6 +32,7 @@ class Cells:
     values: dict[str, Any] = field(default_factory=dict)  # as the parser of the column's kind gives them
     missing: dict[str, int] = field(default_factory=dict)  # blank, or a mark such as ? or #DIV/0!
     unreadable: dict[str, int] = field(default_factory=dict)  # something else that is not a number or a date
+    bad_cells: dict[str, str] = field(default_factory=dict)  # the first of the unreadable, to show but never to save
     findings: list[Finding] = field(default_factory=list)  # anything else that a parser noticed
     numbers: dict[str, Any] = field(default_factory=dict)
     dates: dict[str, Any] = field(default_factory=dict)
@@ -42,33 +49,46 @@ class Parsing:
     findings: list[Finding]
 
 
-Parsed = tuple[Any, np.ndarray, int]
-"""A column's values, which of its rows have none, and how many of those were unreadable rather than blank."""
+Column = tuple[Any, np.ndarray, Counter[str] | None]
+"""A column's values, which of its rows have none, and the cells among those that were unreadable rather than blank."""
 
 
-def _numbers(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Parsed:
+def _numbers(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
     """float64, with NaN where there is no value."""
-    cells = without_unit(cells, spec.unit)
-    values, unreadable = to_numbers(cells, parsing.spellings.decimal(cells, spec.spelling or "."))
+    values, remarks = spec.notation.read_column(cells)
+    if isinstance(cells.dtype, _WRITTEN):
+        strays = remarks.get(OTHER_SPELLING, ())
+        parsing.findings.extend(parsing.spellings.check_decimal(as_text(cells), spec.notation, strays))
+    unreadable = None
+    if remarks:
+        parsing.findings.extend(remark_findings(spec, remarks, int(np.count_nonzero(~np.isnan(values)))))
+        unreadable = remarks.get(UNREADABLE, Counter()) + remarks.get(OTHER_UNIT, Counter())
+    if spec.missing_codes and (coded := are_codes(values, spec.missing_codes)).any():
+        parsing.findings.append(code_finding(spec, int(coded.sum())))
+        values = np.where(coded, np.nan, values)
     return parsing.keep(values), np.isnan(values), unreadable
 
 
-def _dates(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Parsed:
+def _dates(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
     """The same, in seconds since 1970."""
-    values, unreadable = to_dates(cells, parsing.spellings.date_order(cells, spec.spelling))
-    return parsing.keep(values), np.isnan(values), unreadable
+    order = spec.spelling or YEAR_FIRST
+    if isinstance(cells.dtype, _WRITTEN):
+        order, doubts = parsing.spellings.later_order(as_text(cells), order)
+        parsing.findings.extend(doubts)
+    values, remarks = to_dates(cells, order)
+    return parsing.keep(values), np.isnan(values), remarks.get(UNREADABLE)
 
 
-def _categories(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Parsed:
+def _categories(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
     found = Categories.of(cells)
-    return Categories(found.levels, parsing.keep(found.codes)), found.codes == MISSING, 0
+    return Categories(found.levels, parsing.keep(found.codes)), found.codes == MISSING, None
 
 
-def _texts(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Parsed:
+def _texts(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
     """A series of strings, with "" for a blank."""
-    texts = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+    texts = as_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
     texts = texts.fill_null("") if texts.null_count() else texts
-    return texts, (texts == "").to_numpy(), 0
+    return texts, (texts == "").to_numpy(), None
 
 
 PARSERS = {"number": _numbers, "date": _dates, "category": _categories, "text": _texts}
@@ -78,16 +98,23 @@ def parse_cells(frame: Table, specs: Sequence[ColumnSpec]) -> Cells:
     """The values of every column that is not ignored. Columns are found by name, and others are left alone."""
     used = [spec for spec in specs if spec.kind != "ignored"]
     parsed = Cells(frame.height)
-    parsing = Parsing(Spellings(frame), shelf(len(used), frame.height), parsed.findings)
-    for spec, cells in zip(used, _find(frame, used), strict=True):
+    names = _find(frame, used)
+    spellings = Spellings(frame, {names[spec.name]: spec.spelling for spec in used})
+    parsing = Parsing(spellings, shelf(len(used), frame.height), parsed.findings)
+    for spec in used:
+        cells = frame.get_column(names[spec.name])
         if not holds_single_values(cells):
             raise NetletError(f"Column {spec.name!r} should hold one {spec.kind} a row, but holds {cells.dtype}.")
-        parsed.values[spec.name], absent, unreadable = PARSERS[spec.kind](cells, spec, parsing)
+        parsed.values[spec.name], absent, bad = PARSERS[spec.kind](cells, spec, parsing)
         getattr(parsed, PARSERS[spec.kind].__name__[1:])[spec.name] = parsed.values[spec.name]
+        unreadable = bad.total() if bad else 0
         if missing := int(np.count_nonzero(absent)) - unreadable:
             parsed.missing[spec.name] = missing
-        if unreadable:
-            parsed.unreadable[spec.name] = unreadable
+        if bad:
+            parsed.unreadable[spec.name], parsed.bad_cells[spec.name] = unreadable, next(iter(bad))[:60]
+    for spec in specs:
+        if spec.reason == "unreadable" and spec.name in frame.columns:
+            parsed.findings += unused_amounts(spec, frame.get_column(spec.name))
     return parsed
 
 
@@ -96,7 +123,8 @@ def parse_column(cells: pl.Series, spec: ColumnSpec) -> Any:
     return parse_cells(cells.to_frame(), [spec]).values[cells.name]
 
 
-def _find(frame: Table, specs: Sequence[ColumnSpec]) -> Iterator[pl.Series]:
+def _find(frame: Table, specs: Sequence[ColumnSpec]) -> dict[str, str]:
+    """The table's name for each column."""
     columns = dict.fromkeys(frame.columns)
     wanted = dict.fromkeys(spec.name for spec in specs)
     spare = [name for name in columns if name not in wanted]
@@ -106,4 +134,4 @@ def _find(frame: Table, specs: Sequence[ColumnSpec]) -> Iterator[pl.Series]:
             f"The model needs the column{'s' * (len(absent) > 1)} {quoted(absent)}, "
             f"but the data has only {quoted(columns)}."
         )
-    return (frame.get_column(found[spec.name] or "") for spec in specs)
+    return {name: match or "" for name, match in found.items()}

@@ -1,13 +1,14 @@
 """Dates as people write them, as seconds since 1970. A time with a zone is taken in UTC."""
 
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 
-from netlet.columns.distinct import FEW_ROWS, complete
+from netlet.columns.distinct import FEW_ROWS, UNREADABLE, Parsed, as_text, complete, without_zone
+from netlet.columns.durations import clock_seconds
+from netlet.columns.evidence import Evidence
 
 YEAR_FIRST, DAY_FIRST, MONTH_FIRST = "year-first", "day-first", "month-first"
 
@@ -32,7 +33,7 @@ _MONTHS = {
     for length in (3, 4, None)
 }
 _TIME = re.compile(
-    r"(?:T|,?\s+)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?(?:([-+])(\d\d):?(\d\d)?)?$",
+    r"(?:T|,?\s+)(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:[ap]\.?m\.?)?)\s*(?:Z|UTC|GMT)?(?:([-+])([01]\d):?([0-5]\d)?)?$",
     re.IGNORECASE,
 )
 _FILLERS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|(?<=\d)(?:st|nd|rd|th)\b|\s(?:of|de)(?=\s)")
@@ -55,7 +56,8 @@ _YEAR_1000 = -30_610_224_000
 
 def to_date(cell: str, order: str) -> float | None:
     """The cell's moment, or None. Only a cell such as 01/02/2024, with the year last, depends on `order`."""
-    text, seconds = cell.strip(), 0.0
+    text = cell.strip()
+    seconds: float | None = 0.0
     if len(text) > 60:
         return None
     if _SERIAL.fullmatch(text):
@@ -65,7 +67,7 @@ def to_date(cell: str, order: str) -> float | None:
     if clock := _TIME.search(text):
         text, seconds = text[: clock.start()], _seconds(clock)
     parts = _year_month_day(text, order)
-    if parts is None:
+    if parts is None or seconds is None:
         return None
     year, month, day = (int(part or 1) for part in parts)
     if year < 100:
@@ -77,45 +79,43 @@ def to_date(cell: str, order: str) -> float | None:
 
 
 def is_date(cell: str) -> bool:
-    return to_date(cell, DAY_FIRST) is not None or to_date(cell, MONTH_FIRST) is not None
+    return to_date(cell, DAY_FIRST) is not None
 
 
-def to_dates(cells: pl.Series, order: str = YEAR_FIRST) -> tuple[np.ndarray, int]:
-    """A column as float64 seconds with NaN for what is missing or unreadable, and the count of the unreadable."""
+def to_dates(cells: pl.Series, order: str = YEAR_FIRST) -> Parsed:
+    """A column as float64 seconds, with NaN for what is missing or unreadable."""
+
+    def parse(cell: str) -> tuple[float, str]:
+        moment = to_date(cell, order)
+        return (np.nan, UNREADABLE) if moment is None else (moment, "")
+
     if cells.dtype in (pl.Date, pl.Datetime):
-        return cells.cast(pl.Datetime("us")).cast(pl.Int64).to_numpy() / 1e6, 0
+        return without_zone(cells).cast(pl.Datetime("us")).cast(pl.Int64).to_numpy() / 1e6, {}
     if cells.dtype != pl.String:
-        cells = cells.cast(pl.String).str.strip_suffix(".0")
-    return complete(_quick_dates(cells, order), cells, lambda cell: to_date(cell, order))
+        cells = as_text(cells).str.strip_suffix(".0")
+    return complete(cells, parse, _quick_dates(cells, order))
 
 
-def order_evidence(cells: Iterable[str]) -> tuple[int, int, str]:
-    """How many cells can only be day first, how many only month first, and one whose meaning hangs on the order."""
-    day_first = month_first = 0
-    unclear = ""
-    for cell in cells:
-        if parts := _YEAR_LAST.match(cell.strip()):
+def order_evidence(cells: pl.Series) -> Evidence:
+    """What the distinct dates with the year last show of the order of day and month."""
+    if len(cells) > FEW_ROWS:
+        cells = cells.str.strip_chars_start().str.slice(0, 10).drop_nulls().unique(maintain_order=True)
+        cells = cells.filter(cells.str.contains(f"^{_YEAR_LAST.pattern}"))
+    evidence = Evidence()
+    for cell in dict.fromkeys(cells.to_list()):
+        if cell and (parts := _YEAR_LAST.match(cell.strip())):
             first, second = int(parts[1]), int(parts[2])
-            day_first += second <= 12 < first <= 31
-            month_first += first <= 12 < second <= 31
-            if max(first, second) <= 12 and first != second:
-                unclear = cell.strip()
-    return day_first, month_first, unclear
+            if first != second and 1 <= min(first, second) <= 12 and max(first, second) <= 31:
+                evidence.add(parts[0], DAY_FIRST if first > 12 else MONTH_FIRST if second > 12 else "")
+    return evidence
 
 
-def distinct_days(cells: pl.Series) -> list[str]:
-    """The distinct dates with the year last that a text column holds, without their times."""
-    if len(cells) <= FEW_ROWS:
-        return [cell for cell in set(cells.to_list()) if cell]
-    days = cells.str.strip_chars_start().str.slice(0, 10).drop_nulls().unique(maintain_order=True)
-    return days.filter(days.str.contains(f"^{_YEAR_LAST.pattern}")).to_list()
-
-
-def _seconds(clock: re.Match[str]) -> float:
-    hour, minute, second, half, sign, zone_hours, zone_minutes = clock.groups()
-    hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
-    offset = int(sign + "1") * (int(zone_hours) * 3600 + int(zone_minutes or 0) * 60) if sign else 0
-    return hours * 3600 + int(minute) * 60 + float(second or 0) - offset
+def _seconds(clock: re.Match[str]) -> float | None:
+    time, sign, zone_hours, zone_minutes = clock.groups()
+    seconds = clock_seconds(time.strip())
+    if seconds is None or seconds > 86400:
+        return None
+    return seconds - (int(sign + "1") * (int(zone_hours) * 3600 + int(zone_minutes or 0) * 60) if sign else 0)
 
 
 def _year_month_day(text: str, order: str) -> tuple[str | int | None, ...] | None:
@@ -128,7 +128,8 @@ def _year_month_day(text: str, order: str) -> tuple[str | int | None, ...] | Non
     if parts := _YEAR_LAST.fullmatch(text):
         if len(text) < 8 and "." in text:  # 1.2.10 is a version
             return None
-        return (parts[3], parts[1], parts[2]) if order == MONTH_FIRST else (parts[3], parts[2], parts[1])
+        month_first = int(parts[1]) <= 12 and (order == MONTH_FIRST or int(parts[2]) > 12)
+        return (parts[3], parts[1], parts[2]) if month_first else (parts[3], parts[2], parts[1])
     words = re.findall(r"\d+|[^\W\d]+", _FILLERS.sub("", text.lower()))
     months = [_MONTHS[word] for word in words if word in _MONTHS]
     numbers = [word for word in words if word.isdecimal()]
@@ -142,7 +143,7 @@ def _year_month_day(text: str, order: str) -> tuple[str | int | None, ...] | Non
     return year, months[0], day
 
 
-def _quick_dates(cells: pl.Series, order: str) -> np.ndarray:
+def _quick_dates(cells: pl.Series, order: str) -> np.ndarray | None:
     """The quick pass: Polars reads a long column if one common format gives the right moment for its first cell."""
     if len(cells) > 20 * FEW_ROWS and cells.null_count() < len(cells):
         first = cells.drop_nulls().head(1)
@@ -150,4 +151,4 @@ def _quick_dates(cells: pl.Series, order: str) -> np.ndarray:
             if to_dates(first.str.to_datetime(layout, strict=False))[0][0] == to_date(first[0], order):
                 values = to_dates(cells.str.to_datetime(layout, strict=False))[0]
                 return np.where(values < _YEAR_1000, np.nan, values)  # Polars takes 24 for the year 24
-    return np.full(len(cells), np.nan)
+    return None

@@ -1,5 +1,6 @@
 """Work on a column's distinct cells in Python, and spread the results over its rows."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +9,28 @@ import polars as pl
 from netlet.data.marks import MISSING_MARKS
 
 FEW_ROWS = 64  # up to here, Python is quicker than one more call into Polars
+UNREADABLE = "unreadable"
+
+Remarks = dict[str, Counter[str]]
+"""For each remark that a parser made, such as UNREADABLE, the cells and how many rows hold each."""
+Parsed = tuple[np.ndarray, Remarks]
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """The cells as strings. Polars cannot cast a length of time to one."""
+    dtype = cells.dtype
+    if isinstance(dtype, pl.String):
+        return cells
+    if isinstance(dtype, pl.Duration):
+        return cells.dt.to_string("iso")
+    return without_zone(cells).cast(pl.String)
+
+
+def without_zone(cells: pl.Series) -> pl.Series:
+    """Moments in UTC, got without looking up their zone: Polars knows none called +05:30."""
+    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+        return cells.to_physical().cast(pl.Datetime(cells.dtype.time_unit))
+    return cells
 
 
 def distinct_cells(cells: pl.Series) -> tuple[list, np.ndarray]:
@@ -32,12 +55,22 @@ def even_sample(cells: pl.Series, size: int = 300) -> list:
     return [present.item(int(step * 0.6180339887 % 1 * rows)) for step in range(size)]
 
 
-def complete(values: np.ndarray, cells: pl.Series, parse: Callable[[str], float | None]) -> tuple[np.ndarray, int]:
-    """Parse the cells that a quick pass left as NaN. Also counts those that are neither values nor missing."""
-    rows = np.flatnonzero(np.isnan(values))
-    distinct, places = distinct_cells(cells if len(rows) == len(cells) else cells.gather(rows))
-    blank = [cell is None or cell.strip().lower() in MISSING_MARKS for cell in distinct]
-    parsed = [np.nan if missing else parse(cell) for cell, missing in zip(distinct, blank, strict=True)]
-    values = values.copy()
-    values[rows] = np.array(parsed, dtype=np.float64)[places]
-    return values, int(np.array([value is None for value in parsed])[places].sum()) if None in parsed else 0
+def complete(cells: pl.Series, parse: Callable[[str], tuple[float, str]], quick: np.ndarray | None = None) -> Parsed:
+    """Parse the cells that a `quick` pass left as NaN, or all. `parse` gives a value, and a remark on it or ""."""
+    if quick is not None:
+        rows = np.flatnonzero(np.isnan(quick))
+        if len(rows) == cells.null_count():
+            return quick, {}
+        rest, remarked = complete(cells if len(rows) == len(cells) else cells.gather(rows), parse)
+        values = quick.copy()
+        values[rows] = rest
+        return values, remarked
+    distinct, places = distinct_cells(cells)
+    texts = [(cell or "").strip() for cell in distinct]
+    parsed = [(np.nan, "") if text.lower() in MISSING_MARKS else parse(text) for text in texts]
+    remarks: Remarks = {}
+    if any(remark for _, remark in parsed):
+        for text, (_, remark), count in zip(texts, parsed, np.bincount(places).tolist(), strict=True):
+            if remark:
+                remarks.setdefault(remark, Counter())[text] += count
+    return np.array([value for value, _ in parsed], np.float64)[places], remarks

@@ -3,22 +3,25 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Literal, cast, get_args
 from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
+from netlet.columns.amounts import Amounts, learn_amounts, look_like_amounts
 from netlet.columns.categories import canonical
 from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
-from netlet.columns.distinct import even_sample
-from netlet.columns.numbers import shared_unit, to_number, to_numbers, without_unit
+from netlet.columns.distinct import even_sample, without_zone
+from netlet.columns.notation import Notation
+from netlet.columns.numbers import decimal_evidence, is_bound, unit_of
 from netlet.columns.roles import counts_days, named_as_identifier, number_role, text_role
-from netlet.columns.spellings import WHOLE, Spellings
+from netlet.columns.spellings import Spellings
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.findings import quoted
+from netlet.findings import counted, quoted
 from netlet.terms import option
 
 Kind = Literal["number", "category", "date", "text", "ignored"]
@@ -29,7 +32,8 @@ _SPELLED_TYPES = {
     f"date:{DAY_FIRST}": DAY_FIRST,
     f"date:{MONTH_FIRST}": MONTH_FIRST,
 }
-TYPES = (*get_args(Kind), *_SPELLED_TYPES)
+KEEP_CODES = ":keep-codes"  # after a type of number, so that -9999 is a value like any other
+TYPES = (*get_args(Kind), *_SPELLED_TYPES, *(kind + KEEP_CODES for kind in ("number", "number:point", "number:comma")))
 _READABLE_SHARE = 0.9  # of its filled cells, for a column to be numbers or dates
 
 
@@ -39,10 +43,21 @@ class ColumnSpec:
 
     name: str
     kind: Kind
-    reason: str = ""  # why it is ignored: constant, empty, row counter, identifier, requested or unsupported
+    reason: str = ""  # why it is ignored: constant, empty, row counter, identifier, requested, unreadable, unsupported
     spelling: str = ""  # a number's decimal mark or WHOLE, or the order of a date's parts
-    unit: str = ""  # written after each number
+    unit: str = ""  # of its numbers: %, a currency, TIME, or a word such as kg
     note: str = ""  # an assumption that the user should hear of
+    scale: float = 0  # a round number above all of its numbers, or 0 if not known
+    placeholders: tuple[str, ...] = ()  # texts such as ND that stand for a missing number
+    missing_codes: tuple[float, ...] = ()  # numbers such as -9999 that do
+
+    def __post_init__(self) -> None:
+        for name in ("placeholders", "missing_codes"):  # JSON gives them back as lists
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    @cached_property
+    def notation(self) -> Notation:
+        return Notation(self.spelling or ".", self.unit, self.scale, self.placeholders)
 
 
 def read_columns(frame: Table, types: Mapping[str, str] | None = None) -> list[ColumnSpec]:
@@ -90,7 +105,7 @@ def _folded(name: str) -> str:
 
 
 def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifiers: bool) -> ColumnSpec:
-    name = cells.name
+    name, cells = cells.name, without_zone(cells)
     if not holds_single_values(cells):
         return ColumnSpec(name, "ignored", "unsupported")
     if cells.dtype in (pl.Categorical, pl.Enum):
@@ -111,7 +126,7 @@ def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifier
     if cells.dtype in (pl.Date, pl.Datetime):
         return ColumnSpec(name, "date", spelling=YEAR_FIRST)
     if cells.dtype != pl.String:
-        return _as_numbers(ColumnSpec(name, "number", spelling="."), to_numbers(cells)[0], identifiers)
+        return _with_role(*_as_numbers(cells, "number", spellings), identifiers)
     return _read_written(cells, sample, spellings, identifiers)
 
 
@@ -120,35 +135,57 @@ def _read_written(cells: pl.Series, sample: list[str], spellings: Spellings, ide
     filled = [cell for cell in sample if cell.lower() not in MISSING_MARKS]
     if not filled:
         filled = [cell for cell in map(canonical, cells.unique().sort().head(200)) if cell.lower() not in MISSING_MARKS]
-    few = filled[:20]
-    if sum(to_number(cell, ".") is not None for cell in few) > len(few) / 2 or shared_unit(few):
-        spec = _as_requested(cells, "number", spellings)
-        values, unreadable = to_numbers(without_unit(cells, spec.unit), spec.spelling)
-        if _are_numbers(values, unreadable) and not _are_codes(cells, filled):
-            return _as_numbers(spec, values, identifiers)
+    distinct = list(dict.fromkeys(filled))  # so that a word in many rows does not outvote the numbers
+    few, tried = distinct[:20], None
+    if sum(unit_of(cell) is not None or is_bound(cell) for cell in few) > len(few) / 2:
+        tried = spec, amounts = _as_numbers(cells, "number", spellings)
+        is_numbers = amounts.readable_share >= _READABLE_SHARE and not amounts.are_levels(distinct)
+        if is_numbers and not _are_padded(cells, filled):
+            return _with_role(spec, amounts, identifiers)
     elif filled and sum(map(is_date, filled)) >= _READABLE_SHARE * len(filled):
         return _as_requested(cells, "date", spellings)
     present = cells.drop_nulls()
-    role = text_role(name, filled or sample, present.n_unique(), len(present))
+    levels = present.n_unique()
+    varied = levels > 50 or levels > max(len(present) / 5, 10)  # a few bands such as $0-$10 are categories
+    if varied and look_like_amounts(distinct) and not _are_padded(cells, filled):
+        return _as_odd_amounts(*(tried or _as_numbers(cells, "number", spellings)), identifiers)
+    role = text_role(name, filled or sample, levels, len(present))
     if role == "identifier":
         return ColumnSpec(name, "ignored", role) if identifiers else ColumnSpec(name, "category")
     return ColumnSpec(name, cast(Kind, role))
 
 
-def _are_numbers(values: np.ndarray, unreadable: int) -> bool:
-    if not unreadable:
-        return True
-    # In a column of 0, 1, 2 and "3+", the odd cell is a level and no typing slip.
-    present = values[~np.isnan(values)]
-    return len(present) >= _READABLE_SHARE * (len(present) + unreadable) and len(np.unique(present[:100_000])) > 10
-
-
-def _are_codes(cells: pl.Series, filled: list[str]) -> bool:
+def _are_padded(cells: pl.Series, filled: list[str]) -> bool:
     """Digits with leading zeros, such as postcodes, name things rather than measure them."""
-    return all(cell.isdigit() for cell in filled) and bool(cells.head(100_000).str.contains(r"^\s*0\d").any())
+    numeric = [cell for cell in filled if any(map(str.isdigit, cell))]
+    return all(map(str.isdigit, numeric)) and bool(cells.head(100_000).str.contains(r"^\s*0\d").any())
 
 
-def _as_numbers(spec: ColumnSpec, values: np.ndarray, identifiers: bool) -> ColumnSpec:
+def _as_numbers(cells: pl.Series, requested: str, spellings: Spellings) -> tuple[ColumnSpec, Amounts]:
+    given = _SPELLED_TYPES.get(requested.removesuffix(KEEP_CODES))
+    mark, note = (given, "") if given else spellings.first_decimal(cells)
+    amounts = learn_amounts(cells, mark, keep_codes=requested.endswith(KEEP_CODES))
+    found = amounts.notation
+    mark = found.decimal or (spellings.agreed(decimal_evidence) if cells.dtype == pl.String else "") or "."
+    spec = ColumnSpec(cells.name, "number", "", mark, found.unit, note, found.scale, found.placeholders, amounts.codes)
+    return spec, amounts
+
+
+def _as_odd_amounts(spec: ColumnSpec, amounts: Amounts, is_input: bool) -> ColumnSpec:
+    """Amounts of which many cannot be read. An input keeps the rest if they are most, but a target would lose rows."""
+    if amounts.readable_share >= (0.5 if is_input else _READABLE_SHARE):
+        return _with_role(spec, amounts, is_input)
+    if is_input:
+        return replace(spec, kind="ignored", reason="unreadable")
+    raise NetletError(
+        f"{spec.name!r} looks like amounts, but {counted(amounts.unreadable.total(), 'cell')} cannot be read as "
+        f"numbers of one unit, such as {next(iter(amounts.unreadable))[:60]!r}. Write them as plain numbers, or add "
+        f"{option('types', {spec.name: 'category'})} if they are labels."
+    )
+
+
+def _with_role(spec: ColumnSpec, amounts: Amounts, identifiers: bool) -> ColumnSpec:
+    values = amounts.values
     role = number_role(spec.name, values) if identifiers else ""
     if np.isnan(values).all():
         role = "empty"
@@ -156,27 +193,20 @@ def _as_numbers(spec: ColumnSpec, values: np.ndarray, identifiers: bool) -> Colu
         role = "constant"
     if role:
         return ColumnSpec(spec.name, "ignored", role)
-    first = values[~np.isnan(values)][:10_000]
-    if counts_days(spec.name, first):
+    if not spec.unit and counts_days(spec.name, values[~np.isnan(values)][:10_000]):
         return ColumnSpec(spec.name, "date", spelling=YEAR_FIRST)
-    large_and_whole = (first == np.round(first)).all() and np.median(np.abs(first)) >= 1000
-    return replace(spec, spelling=WHOLE) if large_and_whole else spec
+    return spec
 
 
 def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> ColumnSpec:
     if requested not in TYPES:
         raise NetletError(f"The type of {cells.name!r} must be one of {', '.join(TYPES)}; got {requested!r}.")
-    spec = ColumnSpec(cells.name, cast(Kind, requested.partition(":")[0]))
-    if spec.kind == "number" and cells.dtype == pl.String:
-        spec = replace(spec, unit=shared_unit([cell.strip() for cell in even_sample(cells, 20)]))
-    if requested in _SPELLED_TYPES:
-        return replace(spec, spelling=_SPELLED_TYPES[requested])
-    if requested == "number":
-        mark, note = spellings.first_decimal(without_unit(cells, spec.unit))
-        return replace(spec, spelling=mark, note=note)
-    if requested == "date":
-        return replace(spec, spelling=spellings.date_order(cells, YEAR_FIRST))
-    return replace(spec, reason="requested") if requested == "ignored" else spec
+    kind = cast(Kind, requested.partition(":")[0])
+    if kind == "number":
+        return _as_numbers(cells, requested, spellings)[0]
+    if kind == "date":
+        return ColumnSpec(cells.name, kind, spelling=_SPELLED_TYPES.get(requested) or spellings.first_order(cells))
+    return ColumnSpec(cells.name, kind, "requested" if kind == "ignored" else "")
 
 
 def _second_look(frame: Table, spec: ColumnSpec, spellings: Spellings) -> ColumnSpec:
