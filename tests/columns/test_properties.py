@@ -116,6 +116,16 @@ def test_rows_read_the_same_together_and_alone(write):
     assert compared > 400
 
 
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [("$15", "$152$"), ("25/01/2023", "25/ 1/2023"), ("2020-12-10 22:32", "2020-12-10 22:3"), ("1,5", "1.5")],
+)
+def test_the_quick_pass_takes_no_more_than_the_careful_one(usual, odd):
+    spec = read_column(pl.Series("x", [usual]), "date" if len(usual) > 9 else "number")
+    short, long = (parse_column(pl.Series("x", [usual, None] * copies + [odd]), spec)[-1] for copies in (1, 2000))
+    assert_allclose(short, long)
+
+
 def any_column(draw, rows):
     match draw.randrange(4):
         case 0:

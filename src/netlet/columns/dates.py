@@ -51,7 +51,14 @@ _QUICK_FORMATS = {
     MONTH_FIRST: ("%m/%d/%Y", "%m-%d-%Y"),
 }
 _QUICK_TIMES = ("", " %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.fZ", " %H:%M", " %I:%M:%S %p")
-_YEAR_1000 = -30_610_224_000
+_QUICK_FIELDS = {
+    "%Y": "[1-9][0-9]{3}",
+    "%M": "[0-9]{2}",
+    "%S": "[0-9]{2}",
+    "%.f": r"(?:\.[0-9]+)?",
+    "%p": "[AP]M",
+    ".": r"\.",
+}
 
 
 def to_date(cell: str, order: str) -> float | None:
@@ -99,6 +106,8 @@ def to_dates(cells: pl.Series, order: str = YEAR_FIRST) -> Parsed:
 def order_evidence(cells: pl.Series) -> Evidence:
     """What the distinct dates with the year last show of the order of day and month."""
     if len(cells) > FEW_ROWS:
+        if not _YEAR_LAST.match(cells[0] or ""):  # so there are probably none, which is quick to see
+            cells = cells.filter(cells.str.contains(r"^\s*\d\d?[-/.]"))
         cells = cells.str.strip_chars_start().str.slice(0, 10).drop_nulls().unique(maintain_order=True)
         cells = cells.filter(cells.str.contains(f"^{_YEAR_LAST.pattern}"))
     evidence = Evidence()
@@ -149,6 +158,9 @@ def _quick_dates(cells: pl.Series, order: str) -> np.ndarray | None:
         first = cells.drop_nulls().head(1)
         for layout in (day + time for day in _QUICK_FORMATS[order] for time in _QUICK_TIMES):
             if to_dates(first.str.to_datetime(layout, strict=False))[0][0] == to_date(first[0], order):
-                values = to_dates(cells.str.to_datetime(layout, strict=False))[0]
-                return np.where(values < _YEAR_1000, np.nan, values)  # Polars takes 24 for the year 24
+                # Polars alone would take cells that `to_date` does not, such as 10: 5, and read 24 as the year 24.
+                shape = re.sub(r"%\.?\w|\.", lambda field: _QUICK_FIELDS.get(field[0], "[0-9]{1,2}"), layout)
+                fits = cells.str.contains(f"^{shape}$")
+                strict = cells if fits.all() else cells.set(~fits.fill_null(True), None)
+                return to_dates(strict.str.to_datetime(layout, strict=False, cache=False))[0]
     return None

@@ -103,9 +103,9 @@ class Notation:
         if self.unit == TIME:
             return np.full(len(cells), np.nan)
         text = cells
-        if self.unit in CURRENCIES:
+        if self.unit in CURRENCIES and cells.head(FEW_ROWS).str.starts_with(self.unit).any():
             text = text.str.strip_prefix(self.unit)
-        if self.unit:
+        elif self.unit:
             text = text.str.strip_suffix(self.unit).str.strip_chars_end()
         if self.decimal == ",":
             text = text.str.replace_many([",", "."], [".", ","])
