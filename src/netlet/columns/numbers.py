@@ -22,7 +22,7 @@ _SPELLINGS = {
     ".": re.compile(r"[-+]?(?=\.?\d)(?:\d*|[1-9]\d{0,2}(?:[,\s'’]\d{2,3})*[,\s'’]\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?"),
     ",": re.compile(r"[-+]?(?=,?\d)(?:\d*|[1-9]\d{0,2}(?:[.\s'’]\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?"),
 }
-_UNCLEAR = re.compile(r"(?:^|[^\d.,])[1-9]\d{0,2}[.,]\d{3}(?:$|[^\d.,])")
+_UNCLEAR = re.compile(r"(?:^|[^\d.,]|\D\.)[1-9]\d{0,2}[.,]\d{3}(?:$|[^\d.,])")
 _GROUP_MARKS = {".": re.compile(r"[,\s'’]"), ",": re.compile(r"[.\s'’]")}
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％", "0123456789.,-+%")
 _LONGEST = 400  # characters; a float printed in full is shorter
@@ -95,6 +95,8 @@ def decimal_evidence(cells: pl.Series) -> Evidence:
         glance = _evidence(even_sample(cells, 16))
         if glance.count(glance.shown) > len(glance.unclear) + 1:  # most columns tell at once
             return glance
+        if glance == Evidence() and cells.cast(pl.Int64, strict=False).null_count() == cells.null_count():
+            return glance  # only whole numbers, which is quicker to see than that no cell has a mark
         cells = cells.filter(cells.str.contains("[.,]"))
     return _evidence(even_sample(cells, 100))
 
@@ -121,9 +123,9 @@ def _evidence(cells: Iterable[str]) -> Evidence:
             others += 1
         elif "." in amount.digits or "," in amount.digits:
             evidence.add(cell, "")
-    return (
-        evidence if others <= len(marked) / 2 else Evidence(unclear=evidence.unclear)
-    )  # "1,2" among words is no proof
+    if others > len(marked) / 2:  # "1,2" among words is no proof
+        evidence.proofs.clear()
+    return evidence
 
 
 def _signed(text: str) -> str:
