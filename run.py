@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TORCH = "torch==" + os.environ.get("NETLET_TORCH", "2.13.0")
 JOBS = {
-    "demo": [["-m", "pip", "install", "--quiet", TORCH, "-e", "."], ["-m", "netlet", "demo"]],
+    "demo": [["-m", "pip", "install", "--quiet", TORCH, "-e", ".[pretrained]"], ["-m", "netlet", "demo"]],
     "test": [
         ["-m", "pip", "install", "--quiet", TORCH, "-e", ".[test]"],
         ["-m", "ruff", "check"],

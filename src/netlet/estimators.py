@@ -64,6 +64,8 @@ class Estimator(BaseEstimator):
     coefficients_ = _fitted(lambda result: coefficients(result.model))
     engine_ = _fitted("engine")
     engine_reason_ = _fitted("engine_reason")
+    encoder_ = _fitted("model.preprocessor.pretrained")
+    encoder_reason_ = _fitted("encoder_reason")
     n_rows_ = _fitted("rows")
     seconds_ = _fitted("seconds")
     held_out_ = _fitted("held_out")
@@ -82,6 +84,7 @@ class Estimator(BaseEstimator):
         *,
         effort: str = "normal",
         model: str = "auto",
+        encoder: str | os.PathLike[str] = "auto",
         hidden: Sequence[int] | None = None,
         activation: str | None = None,
         optimizer: str | None = None,
@@ -101,6 +104,7 @@ class Estimator(BaseEstimator):
     ) -> None:
         self.effort = effort
         self.model = model
+        self.encoder = encoder
         self.hidden = hidden
         self.activation = activation
         self.optimizer = optimizer
@@ -213,7 +217,8 @@ class Estimator(BaseEstimator):
         """What each convolution makes of the first picture in `X`, as (channels, height, width)."""
         from netlet.model.pictures import feature_maps
 
-        return feature_maps(self._result.model, self._matched([X] if getattr(X, "ndim", None) == 2 else X))
+        is_one_picture = getattr(X, "ndim", None) == 2 and not hasattr(X, "columns")
+        return feature_maps(self._result.model, self._matched([X] if is_one_picture else X))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._result.save(path)
@@ -229,6 +234,7 @@ class Estimator(BaseEstimator):
 
         given = {field.name: getattr(self, field.name) for field in fields(Settings)}
         given["drop"] = [self.drop] if isinstance(self.drop, str) else list(self.drop or ())
+        given["encoder"] = os.fspath(self.encoder) if isinstance(self.encoder, os.PathLike) else self.encoder
         given["hidden"] = [self.hidden] if isinstance(self.hidden, int) else self.hidden
         given["options"], given["types"] = dict(self.options or {}), dict(self.types or {})
         settings = Settings(**given)

@@ -71,6 +71,7 @@ class Settings:
 
     effort: Annotated[str, one_of("quick", "normal", "best")] = "normal"
     model: Annotated[str, one_of("auto", "mlp", "linear")] = "auto"
+    encoder: Annotated[str, Rule("auto, none, a name or a folder", lambda x: isinstance(x, str) and x != "")] = "auto"
     hidden: Annotated[Sequence[int] | None, WIDTHS] = None
     activation: Annotated[str | None, ACTIVATION] = None
     optimizer: Annotated[str | None, one_of("sgd", "adam", "adamw", "adagrad", "rmsprop")] = None
@@ -102,6 +103,10 @@ class Settings:
     @property
     def adds_terms(self) -> bool:
         return self.polynomial > 1 or self.sinusoids > 0
+
+    def plain(self) -> "Settings":
+        """For a helping learner, to which the user's choices for the network do not apply."""
+        return Settings(self.effort, engine=self.engine, device=self.device)
 
     def applied_to(self, defaults: Options, subject: str) -> Options:
         """A learner's dataclass of options, with whatever the user chose."""

@@ -10,8 +10,9 @@ import netlet
 from netlet import Classifier, Regressor
 from netlet.errors import NetletError
 from netlet.evaluation.splits import Fold
+from netlet.learners import stacking
 from netlet.learners.base import Job
-from netlet.learners.text import network, stacking
+from netlet.learners.text import network
 
 QUICK = {"effort": "quick", "random_state": 0, "n_jobs": 1}
 

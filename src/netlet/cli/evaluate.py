@@ -23,7 +23,9 @@ def evaluate(
     from netlet.pipeline.rows import Roles
 
     source, loaded = read_source(data, files, "evaluate"), Model.load(model)
-    X, y = source.split(target or loaded.task.names, "--target" if target else "the model's target")
+    X, y = source.split(
+        target or loaded.task.names, loaded.preprocessor.columns, "--target" if target else "the model's target"
+    )
     evaluation = evaluate(loaded, matched(X, loaded.preprocessor), y, Roles(weight), machine.run_options())
     if as_json:
         print_json(summary.scores_result(evaluation.scores, evaluation.findings) | {"task": loaded.task.name})

@@ -70,7 +70,7 @@ class Problem:
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. May be repeated.")] = None
     types: Annotated[
         list[str] | None,
-        Option("--type", metavar="COL=KIND", help="Read a column as number, category, date or text. May be repeated."),
+        Option("--type", metavar="COL=KIND", help="Read a column as number, category, date, text or picture."),
     ] = None
     time: Annotated[str | None, Option(metavar="COL", help="Score on the latest rows by this column.")] = None
     group: Annotated[str | None, Option(metavar="COL", help="Keep rows that share this column together.")] = None
@@ -96,6 +96,9 @@ class Network:
 
     effort: Annotated[Literal["quick", "normal", "best"], Option(help="Each is about 10 times the work.")] = "normal"
     model: Annotated[Literal["auto", "mlp", "linear"], Option(help="The kind of model.")] = "auto"
+    encoder: Annotated[
+        str, Option(metavar="NAME", help="A pretrained encoder of texts or photos: auto, none, a name or a folder.")
+    ] = "auto"
     hidden: Annotated[str | None, Option(metavar="WIDTHS", help="The hidden layers, such as 128,64.")] = None
     activation: Annotated[str | None, Option(metavar="NAME", help="relu, gelu, silu, mish, tanh...")] = None
     optimizer: Annotated[str | None, Option(metavar="NAME", help="sgd, adam, adamw, adagrad or rmsprop.")] = None

@@ -1,7 +1,7 @@
 """The forms that DATA takes. A new form is a branch in `read_source`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +10,12 @@ import polars as pl
 
 from netlet.cli.options import Files
 from netlet.columns.numbers import to_number
+from netlet.columns.paths import lists_pictures, within
 from netlet.columns.specs import find_column, match_column
+from netlet.data.folders import visible_files
 from netlet.data.layout import column_names
 from netlet.data.picture_folders import Album, read_album
+from netlet.data.pictures import is_picture
 from netlet.data.stored import Table
 from netlet.data.tables import TableOptions, is_delimited, open_table, table_files
 from netlet.data.texts import Corpus, read_labelled_texts
@@ -58,9 +61,23 @@ class DataSource:
                 raise NetletError(
                     f"The model was trained on a file without a header. If {self.path} has none, add --no-header."
                 )
-        return matched(X, features)
+        return matched(self._with_paths(X, features.columns), features)
 
-    def split(self, targets: Sequence[str] | None, option: str = "--target") -> tuple[Any, pl.Series | Table]:
+    def _with_paths(self, X: Any, kinds: Mapping[str, str]) -> Any:
+        """A table's paths of pictures start from its own folder. `kinds` are those of its columns that are settled."""
+        if not isinstance(X, pl.DataFrame):
+            return X
+        folder, settled = self.files[0].parent, {match_column(name, X.columns): kinds[name] for name in kinds}
+        listing = [
+            cells
+            for cells in X
+            if (settled[cells.name] == "picture" if cells.name in settled else lists_pictures(cells, folder))
+        ]
+        return X.with_columns(within(cells, folder) for cells in listing)
+
+    def split(
+        self, targets: Sequence[str] | None, kinds: Mapping[str, str], option: str = "--target"
+    ) -> tuple[Any, pl.Series | Table]:
         """The inputs and the labels."""
         if self.labels is not None:
             return self.X, self.labels
@@ -71,7 +88,7 @@ class DataSource:
         names = self.columns(targets, option)
         if len(names) == self.rows.width:
             raise NetletError(f"{self.path} has no column besides the target to predict it from.")
-        inputs = self.rows[[name for name in self.rows.columns if name not in names]]
+        inputs = self._with_paths(self.rows[[name for name in self.rows.columns if name not in names]], kinds)
         return inputs, self.rows[names[0]] if len(names) == 1 else self.rows[names]
 
 
@@ -86,6 +103,16 @@ def read_source(path: Path, files: Files, purpose: Purpose) -> DataSource:
     )
     parts = table_files(path)
     return DataSource(path, table, table, parts, is_delimited=all(map(is_delimited, parts)))
+
+
+def picture_table(folder: Path, files: Files) -> Path | None:
+    """The table at the top of a folder that lists pictures in it: the only one, or else the one for training."""
+    tables = sorted([*folder.glob("*.[ct]sv"), *folder.glob("*.xlsx"), *folder.glob("*.parquet")])
+    tables = [each for each in tables if each.stem.lower().startswith("train")] or tables
+    if len(tables) != 1 or not any(map(is_picture, visible_files(folder))):
+        return None
+    rows = read_source(tables[0], files, "train").rows
+    return tables[0] if any(lists_pictures(cells, folder) for cells in rows.get_columns()) else None
 
 
 def text_source(path: Path, corpus: Corpus) -> DataSource:

@@ -34,6 +34,8 @@ def training_result(fit: FitResult, tested: Evaluation | None) -> dict[str, Any]
         "columns": fit.model.preprocessor.columns,
         "engine": fit.engine,
         "engine_reason": fit.engine_reason,
+        "encoder": fit.model.preprocessor.pretrained,
+        "encoder_reason": fit.encoder_reason,
         "seconds": fit.seconds,
         "importances": fit.importances,
     }
@@ -54,6 +56,8 @@ def show_training(fit: FitResult, tested: Evaluation | None) -> None:
     )
     if fit.engine_reason:
         _paragraph(f"It did not run natively: {fit.engine_reason}")
+    if fit.about_encoder:
+        _paragraph(fit.about_encoder)
     say()
     show_scores(
         fit.scores, fit.model.task, columns_named(fit.findings, "leak"), tested.scores.metrics if tested else None

@@ -10,7 +10,7 @@ import polars as pl
 from netlet.cli import summary
 from netlet.cli.console import note, print_json, progress_bar, say, writing
 from netlet.cli.options import Files, Problem, pairs
-from netlet.cli.sources import DataSource, read_source
+from netlet.cli.sources import DataSource, picture_table, read_source
 from netlet.columns.cells import parse_column
 from netlet.columns.specs import read_column
 from netlet.columns.spellings import Spellings
@@ -46,12 +46,16 @@ class Training:
     def prepare(cls, data: Path, problem: Problem, files: Files, out: Path, force: bool) -> "Training":
         if out.suffix.lower() == ".html":
             raise NetletError(f"{out} would be both the model and its report. End the name with .netlet.")
+        if problem.target and data.is_dir() and (table := picture_table(data, files)):
+            note(f"Note: reading {table}, which lists the pictures.")
+            data = table
         source = read_source(data, files, "train")
         tested = read_source(problem.test, files, "evaluate") if problem.test else None
         for path, sort in ((out, MODEL), (report_path(out), REPORT)):
             check_output(path, sort, [*source.files, *(tested.files if tested else [])], force=force)
 
-        X, y = source.split(problem.target)
+        types = {source.column(name, "--type"): kind for name, kind in pairs(problem.types, "--type").items()}
+        X, y = source.split(problem.target, types)
         targets = y.columns if isinstance(y, Table) else [y.name]
 
         def feature(name: str, option: str) -> str:
@@ -59,7 +63,6 @@ class Training:
                 raise NetletError(f"{column!r} is the target, so it cannot be given to {option} too.")
             return column
 
-        types = {source.column(name, "--type"): kind for name, kind in pairs(problem.types, "--type").items()}
         roles = Roles(
             sample_weight=problem.weight and feature(problem.weight, "--weight"),
             groups=problem.group and feature(problem.group, "--group"),
@@ -70,7 +73,7 @@ class Training:
             y = _typed_target(y, types.pop(y.name), problem)
         if isinstance(y, pl.Series) and (assumed := Spellings(source.rows).first_decimal(y)[1]):
             note(f"Note: {assumed}")
-        test = tested.split(targets) if tested else None
+        test = tested.split(targets, types) if tested else None
         return cls(source, problem, out, X, y, test, drop, types, roles)
 
     def fit(self, parameters: dict[str, Any], search: Any = None) -> FitResult:

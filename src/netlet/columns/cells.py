@@ -13,6 +13,7 @@ from netlet.columns.dates import YEAR_FIRST, to_dates
 from netlet.columns.distinct import UNREADABLE, as_text
 from netlet.columns.missing_codes import are_codes
 from netlet.columns.notation import OTHER_SPELLING, OTHER_UNIT
+from netlet.columns.paths import read_listed
 from netlet.columns.remarks import code_finding, remark_findings, unused_amounts
 from netlet.columns.specs import ColumnSpec, holds_single_values, match_column
 from netlet.columns.spellings import Spellings
@@ -87,7 +88,11 @@ def _texts(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
     return texts, (texts == "").to_numpy(), None
 
 
-PARSERS = {"number": _numbers, "date": _dates, "category": _categories, "text": _texts}
+def _pictures(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
+    return *read_listed(cells), None
+
+
+PARSERS = {"number": _numbers, "date": _dates, "category": _categories, "text": _texts, "picture": _pictures}
 
 
 def parse_cells(frame: Table, specs: Sequence[ColumnSpec]) -> Cells:

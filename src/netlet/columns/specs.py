@@ -16,6 +16,7 @@ from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
 from netlet.columns.distinct import even_sample, without_zone
 from netlet.columns.notation import Notation
 from netlet.columns.numbers import decimal_evidence, is_bound, unit_of
+from netlet.columns.paths import lists_pictures, picture_names
 from netlet.columns.roles import counts_days, named_as_identifier, number_role, text_role
 from netlet.columns.spellings import Spellings
 from netlet.data.marks import MISSING_MARKS
@@ -24,7 +25,7 @@ from netlet.errors import NetletError
 from netlet.findings import counted, quoted
 from netlet.terms import option
 
-Kind = Literal["number", "category", "date", "text", "ignored"]
+Kind = Literal["number", "category", "date", "text", "picture", "ignored"]
 
 _SPELLED_TYPES = {
     "number:point": ".",
@@ -127,6 +128,8 @@ def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifier
         return ColumnSpec(name, "date", spelling=YEAR_FIRST)
     if cells.dtype != pl.String:
         return _with_role(*_as_numbers(cells, "number", spellings), identifiers)
+    if identifiers and lists_pictures(cells):
+        return ColumnSpec(name, "picture")
     return _read_written(cells, sample, spellings, identifiers)
 
 
@@ -211,6 +214,8 @@ def _as_requested(cells: pl.Series, requested: str, spellings: Spellings) -> Col
 
 def _second_look(frame: Table, spec: ColumnSpec, spellings: Spellings) -> ColumnSpec:
     """With nothing else to learn from, 1, 2, 3... is the x of a curve, and distinct names are short texts."""
+    if spec.reason == "identifier" and picture_names(frame[spec.name]):  # reading them will name the missing files
+        return ColumnSpec(spec.name, "picture")
     kind = {"row counter": "number", "identifier": "text"}.get(spec.reason)
     if kind is None or named_as_identifier(spec.name):
         return spec

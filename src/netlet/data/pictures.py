@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Pictures:
     arrays: np.ndarray | list[np.ndarray] = field(repr=False)
     names: list[str] | None = field(default=None, repr=False)
     skipped: dict[str, str] = field(default_factory=dict)  # the files that could not be read, and why
+    originals: Sequence[Path | Image.Image | None] | None = field(default=None, repr=False)  # before they were reduced
 
     def __len__(self) -> int:
         return len(self.arrays)
@@ -37,7 +39,21 @@ class Pictures:
     def __getitem__(self, rows: Any) -> "Pictures":
         places = np.atleast_1d(np.arange(len(self))[rows])
         arrays = self.arrays[places] if isinstance(self.arrays, np.ndarray) else [self.arrays[at] for at in places]
-        return Pictures(arrays, self.names and [self.names[at] for at in places], self.skipped)
+        names, originals = self.names and [self.names[at] for at in places], self.originals
+        return Pictures(arrays, names, self.skipped, originals and [originals[at] for at in places])
+
+    def enlarged(self, most_pixels: int) -> "Pictures":
+        """The same pictures read again, and reduced only to this area."""
+        files = list(dict.fromkeys(each for each in self.originals or () if isinstance(each, Path)))
+        decoded = read_all(files, list(map(str, files)), most_pixels) if files else Pictures([])
+        by_file = dict(zip(files, decoded.arrays, strict=True))
+
+        def larger(array: np.ndarray, original: Path | Image.Image | None) -> np.ndarray:
+            if original is None:
+                return array
+            return by_file[original] if isinstance(original, Path) else _pixels(original, most_pixels)
+
+        return replace(self, arrays=list(map(larger, self.arrays, self.originals))) if self.originals else self
 
     def batches(self, most_values: int = 1 << 22) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Row numbers and their pictures, stacked with those of the same shape and type."""
@@ -54,11 +70,11 @@ class Pictures:
                 yield places, np.asarray(self[places].arrays)
 
 
-def kept_size(height: int, width: int) -> tuple[int, int]:
+def kept_size(height: int, width: int, most_pixels: int = KEPT_PIXELS) -> tuple[int, int]:
     """A small picture's own size, and for a large one the same proportions in multiples of 8."""
-    if height * width <= KEPT_PIXELS:
+    if height * width <= most_pixels:
         return height, width
-    scale = math.sqrt(KEPT_PIXELS / (height * width))
+    scale = math.sqrt(most_pixels / (height * width))
     rows, columns = (min(side, max(round(side * scale / 8), 1) * 8, 512) for side in (height, width))
     return rows, columns
 
@@ -73,13 +89,11 @@ def as_pictures(X: Any) -> Pictures | None:
         return Pictures(_channels_first(np.asarray(X)))
     first = next(iter(X), None) if isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1 else None
     if isinstance(first, os.PathLike) or (isinstance(first, str) and is_picture(first) and os.path.isfile(first)):
-        pictures = read_pictures([Path(str(file)) for file in X], [Path(str(file)).name for file in X])
-        if pictures.skipped:  # the labels are the caller's, so no row can be left out
-            raise NetletError(f"Cannot read {listed(pictures.skipped)}.")
-        return pictures
+        return read_all([Path(str(file)) for file in X], [Path(str(file)).name for file in X])
     if isinstance(first, Image.Image) or (first is not None and np.asarray(first, object).ndim in (2, 3)):
         return Pictures(
-            [_pixels(one) if isinstance(one, Image.Image) else _channels_first(np.asarray(one)[None])[0] for one in X]
+            [_pixels(one) if isinstance(one, Image.Image) else _channels_first(np.asarray(one)[None])[0] for one in X],
+            originals=[one if isinstance(one, Image.Image) else None for one in X],
         )
     return None
 
@@ -88,17 +102,27 @@ def is_picture(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def read_pictures(files: Sequence[Path], names: Sequence[str]) -> Pictures:
+def read_pictures(files: Sequence[Path], names: Sequence[str], most_pixels: int = KEPT_PIXELS) -> Pictures:
     """Decode the files. Those that cannot be read are left out, and noted under their names."""
     sample = [file.stat().st_size for file in files[:: len(files) // 20 + 1] if file.is_file()]
     with _without_pillow_warnings(), ThreadPoolExecutor(usable_cpus()) as pool:
-        results = list((pool.map if sum(sample) > _LARGE_FILE * len(sample) else map)(_decode, files))
+        decode = partial(_decode, most_pixels=most_pixels)
+        results = list((pool.map if sum(sample) > _LARGE_FILE * len(sample) else map)(decode, files))
     named = list(zip(names, results, strict=True))
     return Pictures(
         [result for result in results if isinstance(result, np.ndarray)],
         [name for name, result in named if isinstance(result, np.ndarray)],
         {name: result for name, result in named if isinstance(result, str)},
+        [file for file, result in zip(files, results, strict=True) if isinstance(result, np.ndarray)],
     )
+
+
+def read_all(files: Sequence[Path], names: Sequence[str], most_pixels: int = KEPT_PIXELS) -> Pictures:
+    """The same where each file stands for a row, so that none can be left out."""
+    pictures = read_pictures(files, names, most_pixels)
+    if pictures.skipped:
+        raise NetletError(f"Cannot read {listed(pictures.skipped)}.")
+    return pictures
 
 
 def listed(skipped: dict[str, str], most: int = 10) -> str:
@@ -114,7 +138,7 @@ def _without_pillow_warnings() -> Iterator[None]:
         yield
 
 
-def _decode(file: Path) -> np.ndarray | str:
+def _decode(file: Path, most_pixels: int) -> np.ndarray | str:
     """The file's pixels, or the reason that there are none."""
     too_large = f"it has over {MAX_PIXELS:,} pixels, which is the limit"
     try:
@@ -122,9 +146,9 @@ def _decode(file: Path) -> np.ndarray | str:
         with file.open("rb") as opened, Image.open(opened, formats=_FORMATS) as image:
             if image.height * image.width > MAX_PIXELS:
                 return too_large
-            height, width = kept_size(image.height, image.width)
+            height, width = kept_size(image.height, image.width, most_pixels)
             image.draft(None, (2 * width, 2 * height))  # a JPEG is then decoded at up to an eighth of its size
-            return _pixels(image)
+            return _pixels(image, most_pixels)
     except Image.DecompressionBombError:
         return too_large
     except UnidentifiedImageError:
@@ -133,7 +157,7 @@ def _decode(file: Path) -> np.ndarray | str:
         return f"it cannot be opened ({cause})" if (cause := getattr(error, "strerror", None)) else "it is damaged"
 
 
-def _pixels(image: Image.Image) -> np.ndarray:
+def _pixels(image: Image.Image, most_pixels: int = KEPT_PIXELS) -> np.ndarray:
     """Upright, opaque, grey or RGB, and reduced. Pictures of more than 8 bits keep their values."""
     image.load()
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
@@ -147,7 +171,7 @@ def _pixels(image: Image.Image) -> np.ndarray:
         )
     if image.mode != mode:
         image = image.convert(mode)
-    if (size := kept_size(image.height, image.width)[::-1]) != image.size:
+    if (size := kept_size(image.height, image.width, most_pixels)[::-1]) != image.size:
         image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
     array: np.ndarray = np.asarray(image, dtype)
     if array.ndim == 2:

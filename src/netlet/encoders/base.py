@@ -76,6 +76,7 @@ class Encoder(ABC):
     """
 
     kind: ClassVar[str]
+    needs_torch: ClassVar[bool] = False  # to transform
     column: str
     numbers: Sequence[NumberFeature] = field(default=(), kw_only=True)
     codes: Sequence[CodeFeature] = field(default=(), kw_only=True)
@@ -87,6 +88,21 @@ class Encoder(ABC):
     @property
     def input_name(self) -> str:
         return f"{self.kind}: {self.column}"
+
+    @property
+    def inputs(self) -> list[str]:
+        """The inputs of its own from which it is learned beside other columns."""
+        return [self.input_name] if self.has_own_input else []
+
+    @property
+    def stored_as(self) -> str:
+        """Its name in ENCODERS."""
+        return self.kind
+
+    @property
+    def pretrained(self) -> str | None:
+        """The name of the pretrained network that it runs, if any."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -103,9 +119,9 @@ class Encoder(ABC):
             f"Serve it with netlet.load, or train with {option('drop', [self.column])}."
         )
 
-    def example(self) -> np.ndarray:
-        """One row of its own input, on which the networks are traced for export."""
-        raise NotImplementedError
+    def examples(self) -> dict[str, np.ndarray]:
+        """One row of each input of its own, on which the networks are traced for export."""
+        return {}
 
     def state(self) -> dict[str, Any]:
         """For the model file: JSON values and arrays."""

@@ -20,7 +20,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)[:, None, None]
 
 @dataclass(frozen=True)
 class PictureEncoder(Encoder):
-    kind = "picture"
+    kind, needs_torch = "picture", True
     shape: Sequence[int]  # channels, height and width
     low: float  # the values that become the bytes 0 and 255
     high: float
@@ -42,13 +42,14 @@ class PictureEncoder(Encoder):
         return cls(column, (3 if channels >= {3, 4} else max(channels), height, width), low, high)
 
     def transform(self, pictures: Pictures) -> Encoded:
+        return Encoded(inputs={self.input_name: self.pixels(pictures)}, findings=self._skipped(pictures))
+
+    def pixels(self, pictures: Pictures) -> np.ndarray:
         pixels = np.empty((len(pictures), *self.shape), np.uint8)
         for rows, batch in pictures.batches():
             _check_finite(rows, batch)
             pixels[rows] = self._resized(self._coloured(self._bytes(batch)))
-        text, names = f"Skipped {counted(len(pictures.skipped), 'file')}.", f"{listed(pictures.skipped)}."
-        findings = [Finding("skipped_files", [], text, private=names)] if pictures.skipped else []
-        return Encoded(inputs={self.input_name: pixels}, findings=findings)
+        return pixels
 
     def export(self, graph: Graph) -> Encoded:
         if (self.low, self.high) == (0, 255):
@@ -57,8 +58,12 @@ class PictureEncoder(Encoder):
         pixels = ((values - self.low) * (255 / (self.high - self.low))).clip(0, 255).apply("Round")
         return Encoded(inputs={self.input_name: pixels.cast(np.uint8)})
 
-    def example(self) -> np.ndarray:
-        return np.zeros(self.shape, np.uint8)
+    def examples(self) -> dict[str, np.ndarray]:
+        return {self.input_name: np.zeros(self.shape, np.uint8)}
+
+    def _skipped(self, pictures: Pictures) -> list[Finding]:
+        text, names = f"Skipped {counted(len(pictures.skipped), 'file')}.", f"{listed(pictures.skipped)}."
+        return [Finding("skipped_files", [], text, private=names)] if pictures.skipped else []
 
     def _bytes(self, batch: np.ndarray) -> np.ndarray:
         low, high = self._range_for(batch)
@@ -99,7 +104,7 @@ class PictureEncoder(Encoder):
             return np.rint((batch * _LUMA).sum(1, keepdims=True)).astype(np.uint8)
         raise NetletError(f"The model takes pictures of {wanted} channels, but some have {batch.shape[1]}.")
 
-    def _resized(self, batch: np.ndarray) -> np.ndarray:
+    def _resized(self, batch: np.ndarray, mode: str = "bilinear") -> np.ndarray:
         if batch.shape[2:] == tuple(self.shape[1:]):
             return batch
         if batch.shape[3] in (3, 4) and self.shape[2] >= 8:
@@ -107,7 +112,7 @@ class PictureEncoder(Encoder):
                 f"These pictures are {batch.shape[3]} pixels wide. For one picture (height, width, channels), "
                 "pass [picture]."
             )
-        return functional.interpolate(torch.from_numpy(batch), self.shape[1:], mode="bilinear", antialias=True).numpy()
+        return functional.interpolate(torch.from_numpy(batch), self.shape[1:], mode=mode, antialias=True).numpy()
 
 
 def _range(extremes: np.ndarray) -> tuple[float, float]:

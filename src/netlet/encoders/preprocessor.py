@@ -26,6 +26,9 @@ ENCODERS = {
     "date": "netlet.encoders.dates:DateEncoder",
     "text": "netlet.encoders.texts:TextEncoder",
     "picture": "netlet.encoders.pictures:PictureEncoder",
+    # The pipeline puts these in the place of a column's fitted encoder.
+    "embedded text": "netlet.encoders.pretrained.texts:EmbeddedText",
+    "embedded picture": "netlet.encoders.pretrained.pictures:EmbeddedPicture",
 }
 PIXELS = "pixels"  # the column that pictures stand in when they come without a table
 LARGEST = 1e15  # whose square still fits a float32
@@ -55,6 +58,11 @@ class Preprocessor:
     def text_column(self) -> str | None:
         """The one column, if it is a text."""
         return self.encoders[0].column if [encoder.kind for encoder in self.encoders] == ["text"] else None
+
+    @property
+    def pretrained(self) -> str | None:
+        """The names of the pretrained networks that read its columns."""
+        return " and ".join(dict.fromkeys(each.pretrained for each in self.encoders if each.pretrained)) or None
 
     @cached_property
     def numbers(self) -> list[NumberFeature]:
@@ -86,16 +94,19 @@ class Preprocessor:
     def of_kind(self, kind: str) -> list[Any]:
         return [encoder for encoder in self.encoders if encoder.kind == kind]
 
+    def values(self, X: Any, column: str) -> Any:
+        """One column of `X`, as its encoder takes it."""
+        return _cells(X, [spec for spec in self.specs if spec.name == column]).values[column]
+
     def with_scores(self, outputs: int) -> "Preprocessor":
-        """The features of the table in which each column that has an input of its own has become `outputs` numbers."""
+        """The features of the table in which each input of a column's own has become `outputs` numbers."""
         endings = [f" {number}" for number in range(1, outputs + 1)] if outputs > 1 else [""]
-        encoders = [
-            replace(each, numbers=[NumberFeature(each.column, f"{each.kind} score{end}", False) for end in endings])
-            if each.has_own_input
-            else each
-            for each in self.encoders
-        ]
-        return replace(self, encoders=encoders)
+
+        def scored(encoder: Encoder) -> Encoder:
+            parts = [f"{name.partition(':')[0]} score{end}" for name in encoder.inputs for end in endings]
+            return replace(encoder, numbers=[NumberFeature(encoder.column, part, False) for part in parts])
+
+        return replace(self, encoders=[scored(each) if each.has_own_input else each for each in self.encoders])
 
     @classmethod
     def fit(cls, X: Any, specs: list[ColumnSpec], named: bool) -> tuple["Preprocessor", Batch, list[Finding]]:
@@ -169,7 +180,7 @@ class Preprocessor:
         return {NUMBERS: values.cast(np.float32), CODES: levels.cast(np.int32), **inputs}
 
     def state(self) -> dict[str, Any]:
-        encoders = [{"kind": encoder.kind, "state": encoder.state()} for encoder in self.encoders]
+        encoders = [{"kind": encoder.stored_as, "state": encoder.state()} for encoder in self.encoders]
         return {"columns": list(map(asdict, self.specs)), "encoders": encoders, "named": self.named}
 
     @classmethod
@@ -179,7 +190,10 @@ class Preprocessor:
 
 
 def _cells(X: Any, specs: list[ColumnSpec]) -> Cells:
-    return parse_cells(X, specs) if isinstance(X, Table) else Cells(len(X), {PIXELS: X})
+    """Pictures without a table may stand for a table's only column."""
+    if isinstance(X, Table):
+        return parse_cells(X, specs)
+    return Cells(len(X), {next((spec.name for spec in specs if spec.kind == "picture"), PIXELS): X})
 
 
 def _side_by_side(graph: Graph, columns: Iterable[Node]) -> Node:

@@ -2,14 +2,22 @@
 
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.learners.base import Learner
+from netlet.learners.embeddings import EmbeddingLearner
 from netlet.learners.pictures.network import PictureLearner
+from netlet.learners.stacking import StackingLearner
 from netlet.learners.table.linear import LinearLearner
 from netlet.learners.table.network import TableLearner
 from netlet.learners.text.network import TextLearner
-from netlet.learners.text.stacking import StackingLearner
 from netlet.settings import Settings
 
-LEARNERS: list[type[Learner]] = [PictureLearner, TextLearner, StackingLearner, LinearLearner, TableLearner]
+LEARNERS: list[type[Learner]] = [
+    EmbeddingLearner,
+    PictureLearner,
+    TextLearner,
+    StackingLearner,
+    LinearLearner,
+    TableLearner,
+]
 
 
 def choose_learner(settings: Settings, features: Preprocessor) -> type[Learner]:

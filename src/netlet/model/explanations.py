@@ -23,6 +23,7 @@ _MOST_ROWS, _MOST_CHARACTERS = 4_000, 400_000  # in which to look for telling wo
 # (Sundararajan et al., 2017).
 _PATHS: dict[str, list[dict[str, float]]] = {
     "text": [{}],
+    "head": [{}],
     "stacked": [{"fading": fading} for fading in (1 / 8, 3 / 8, 5 / 8, 7 / 8)],
 }
 
@@ -99,8 +100,9 @@ class _Explainer:
             gradient = self.model.task.explained_gradient(self._outputs(batch, point), chosen)
             gradient *= self.model.scaler.unit / len(self.path)
             for outputs in self._members(weighted, point):
-                outputs.backward(torch.from_numpy(gradient).float())
-        return [np.asarray(each.grad) for each in presence]
+                if outputs.requires_grad:  # an encoder's head reads no n-grams
+                    outputs.backward(torch.from_numpy(gradient).float())
+        return [np.zeros(len(each)) if each.grad is None else np.asarray(each.grad) for each in presence]
 
 
 def _by_token(texts: pl.Series, vocabulary: np.ndarray, bags: Bags, weights: np.ndarray) -> list[Weighed]:

@@ -17,8 +17,9 @@ def matched(X: Any, preprocessor: Preprocessor, owner: str = "the model") -> Any
         forms = term("files, or an array (n, height, width). Pass one in a list", "a picture file, or a folder of them")
         raise NetletError(f"This model takes pictures: {forms}.")
     if not isinstance(X, Table):
-        if columns:
-            raise NetletError(f"This model learned from {preprocessor.kind} data, so it cannot take pictures.")
+        if columns and list(preprocessor.used_columns.values()) != ["picture"]:
+            learned = "several columns" if preprocessor.kind == "pictures" else f"{preprocessor.kind} data"
+            raise NetletError(f"This model learned from {learned}, so it cannot take pictures.")
         return X
     if X.columns == ["text"] and (column := preprocessor.text_column):  # from a list of strings or from .txt files
         return X if column == "text" else X.rename({"text": column})

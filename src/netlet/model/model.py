@@ -52,7 +52,8 @@ class Model:
 
     def predict(self, X: Any, options: RunOptions) -> tuple[np.ndarray, list[Finding]]:
         """(rows, outputs) predictions for a frame with the model's columns, or for pictures, and what was noticed."""
-        with nullcontext() if self.members[0].always_compiled else limited_threads(options.threads):
+        needs_torch = any(encoder.needs_torch for encoder in self.preprocessor.encoders)
+        with limited_threads(options.threads) if needs_torch else nullcontext():
             batch, findings = self.preprocessor.transform(X)
         return self.run(batch, options), findings
 

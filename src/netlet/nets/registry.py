@@ -22,6 +22,7 @@ NETWORKS = {
     "table": NetworkType("netlet.nets.table:TableNetwork"),
     "linear": NetworkType("netlet.nets.linear:LinearTable"),
     "text": NetworkType("netlet.nets.text:TextNetwork"),
+    "head": NetworkType("netlet.nets.head:Head"),
     "stacked": NetworkType("netlet.nets.text:StackedNetwork"),
     "pictures": NetworkType("netlet.nets.pictures:PictureNetwork", 4_000),
 }

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netlet.engine.bags import Bags
+from netlet.engine.bags import Bags, Input
 from netlet.nets.registry import build_network
 from netlet.nets.table import Perceptron
 
@@ -81,10 +81,10 @@ class StackedNetwork(nn.Module):
         super().__init__()
         self.readers, self.table = nn.ModuleList(map(build_network, readers)), build_network(table)
 
-    def forward(self, numbers: Tensor, codes: Tensor, *texts: Bags, fading: float = 0.0) -> Tensor:
-        """With `fading`, the scores move that far toward those of an empty text, but keep their whole gradient."""
+    def forward(self, numbers: Tensor, codes: Tensor, *others: Input, fading: float = 0.0) -> Tensor:
+        """With `fading`, a text's scores move that far toward those of an empty one, but keep their whole gradient."""
         scores = []
-        for reader, bags in zip(self.readers, texts, strict=True):
-            own = reader(bags)
-            scores.append(own - fading * (own - reader.get_buffer("prior")).detach() if fading else own)
+        for reader, values in zip(self.readers, others, strict=True):
+            own, fades = reader(values), fading and isinstance(reader, TextNetwork)
+            scores.append(own - fading * (own - reader.get_buffer("prior")).detach() if fades else own)
         return self.table(torch.cat([numbers, *scores], 1), codes)

@@ -43,8 +43,11 @@ def _fingerprints(data: Dataset) -> np.ndarray:
     """An integer for each row, equal for copies."""
     features = data.features
     if features.kind == "pictures":
-        pixels = data.batch[features.encoders[0].input_name]
-        return np.frombuffer(b"".join(hashlib.sha256(picture).digest()[:8] for picture in pixels), np.int64)
+        pixels = data.batch[features.of_kind("picture")[0].input_name]
+        prints = np.frombuffer(b"".join(hashlib.sha256(picture).digest()[:8] for picture in pixels), np.uint64)
+        if len(features.encoders) == 1:
+            return prints
+        return np.where(pixels.any((1, 2, 3)), prints, data.X[list(features.used_columns)].hash_rows().to_numpy())
     # From the cells, since the codes make all rare categories alike.
     whole = data.X[list(features.used_columns)].hash_rows().to_numpy()
     if features.kind == "table":

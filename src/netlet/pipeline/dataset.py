@@ -10,7 +10,7 @@ import polars as pl
 from netlet.columns.frames import as_data
 from netlet.columns.specs import ColumnSpec, find_column, read_columns
 from netlet.data.stored import Table
-from netlet.encoders.base import Batch
+from netlet.encoders.base import TABLE, Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
 from netlet.evaluation.checks import blank_targets
@@ -57,7 +57,9 @@ class Dataset:
     def without(self, columns: Sequence[str], settings: Settings) -> "Dataset":
         unused = [name for name in self.features.columns if name in columns or name not in self.features.used_columns]
         features, batch, _ = _encoded(self.X, self.features.named, settings, unused)
-        return replace(self, features=features, batch=batch)
+        pretrained = {each.column: each for each in self.features.encoders if each.pretrained}
+        features = replace(features, encoders=[pretrained.get(each.column, each) for each in features.encoders])
+        return replace(self, features=features, batch={**self.batch, **{name: batch[name] for name in TABLE}})
 
 
 def _encoded(X: Any, named: bool, settings: Settings, dropped: list[str]) -> tuple[Preprocessor, Batch, list[Finding]]:

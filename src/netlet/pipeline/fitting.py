@@ -21,6 +21,7 @@ from netlet.pipeline.copies import find_copies
 from netlet.pipeline.cross_validation import CrossValidator, FoldResult
 from netlet.pipeline.dataset import Dataset
 from netlet.pipeline.importance import importances
+from netlet.pipeline.pretrained import learn_with_encoders
 from netlet.pipeline.result import FitResult
 from netlet.pipeline.rows import Roles
 from netlet.pipeline.search import Search
@@ -45,13 +46,18 @@ def fit(
     named_device(settings.device or "cpu")
     # A search with no fixed seed could not be resumed.
     seed = 0 if search and settings.random_state is None else settings.seed()
+
+    def learn(data: Dataset, progress: Progress) -> FitResult:
+        learner = choose_learner(settings, data.features)(settings, data.task, data.features, data.batch)
+        result = _learn(CrossValidator(learner, data, seed, threads), progress, search)
+        result.model.compile(data.batch, RunOptions(threads, settings.engine))
+        return result
+
     with limited_threads(threads), _usual_torch():
         data = Dataset.read(X, y, task_type, roles, settings)
-        learner = choose_learner(settings, data.features)(settings, data.task, data.features, data.batch)
-        result = _learn(
-            CrossValidator(learner, data, seed, threads), search.clock(progress) if search else progress, search
+        result = learn_with_encoders(
+            data, settings, bool(search), learn, search.clock(progress) if search else progress
         )
-        result.model.compile(data.batch, RunOptions(threads, settings.engine))
     if search:
         search.save(finished=True)
     progress(1.0)

@@ -44,7 +44,7 @@ def _loss(data: Dataset, result: FoldResult, rows: np.ndarray, batch: Batch, opt
 
 def _shuffled(data: Dataset, batch: Batch, encoder: Encoder, order: np.ndarray) -> Batch:
     if encoder.has_own_input:
-        return {**batch, **take({encoder.input_name: batch[encoder.input_name]}, order)}
+        return {**batch, **take({name: batch[name] for name in encoder.inputs}, order)}
     shuffled = dict(batch)
     for name, places in data.features.places[encoder.column].items():
         if places:

@@ -13,7 +13,7 @@ from netlet.model.model import Model
 from netlet.settings import Settings
 from netlet.tasks.labels import label_from_json, label_to_json
 
-_PLAIN = ("importances", "engine", "engine_reason", "rows")
+_PLAIN = ("importances", "engine", "engine_reason", "rows", "encoder_reason")
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,15 @@ class FitResult:
     engine: str
     engine_reason: str | None
     rows: int
+    encoder_reason: str | None = None  # why it has a pretrained encoder, or why it has none
     held_out: HeldOut | None = None  # never saved, since it holds rows
     seconds: float = 0.0  # not saved, so that a seed repeats a file byte for byte
+
+    @property
+    def about_encoder(self) -> str:
+        name = self.model.preprocessor.pretrained
+        used = f"It reads with the pretrained encoder {name}" if name else "It has no pretrained encoder"
+        return f"{used}, because {self.encoder_reason}." if self.encoder_reason else ""
 
     def without_rows(self) -> "FitResult":
         return replace(self, held_out=None, findings=[replace(each, private="") for each in self.findings])
@@ -55,5 +62,5 @@ class FitResult:
         if isinstance(weights := settings["class_weight"], list):
             settings["class_weight"] = {label_from_json(label): weight for label, weight in weights}
         findings = [Finding(each["kind"], each["columns"], each["message"]) for each in state["findings"]]
-        plain = {name: state[name] for name in _PLAIN}
+        plain = {name: state[name] for name in _PLAIN if name in state}
         return cls(Model.restore(state), Settings(**settings), Scores(**state["scores"]), findings, **plain)

@@ -21,7 +21,7 @@ _FEW_NUMBERS = (["number"], ["number", "number"])
 _MOST_LEVELS = 10
 _STOPS = 16
 _BACKGROUND = 64  # rows over which an effect is averaged
-_TEXT_BACKGROUND = 8  # a row with a text costs far more to predict
+_SMALL_BACKGROUND = 8  # a row with a text or a picture costs far more to predict
 
 
 def blocks(view: View) -> list[Block]:
@@ -50,7 +50,7 @@ def _one_at_a_time(view: View, sample: pl.DataFrame, values: dict[str, Any], nam
     stops = {name: found for name in names if len((found := _stops(values[name], view.features.columns[name]))[0]) > 1}
     if not stops:
         return []
-    background = charts.evenly(len(sample), _TEXT_BACKGROUND if view.features.kind == "text" else _BACKGROUND)
+    background = charts.evenly(len(sample), _BACKGROUND if view.features.kind == "table" else _SMALL_BACKGROUND)
     trials = [
         sample[np.tile(background, len(rows))].with_columns(sample[name].gather(rows.repeat(len(background))))
         for name, (rows, _) in stops.items()

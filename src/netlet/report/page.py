@@ -47,7 +47,7 @@ class Table(Block):
 @dataclass
 class Gallery(Block):
     pictures: Sequence[tuple[str, str]]  # a data address and a label
-    small: bool = False
+    size: str = ""  # "small" or "large"
 
 
 @dataclass

@@ -38,7 +38,7 @@ class PictureLearner(Learner):
 
     @staticmethod
     def suits(settings: Settings, features: Preprocessor) -> bool:
-        return features.kind == "pictures"
+        return [encoder.kind for encoder in features.encoders] == ["picture"]
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[PictureOptions]]:
         if self.settings.adds_terms:

@@ -1,0 +1,119 @@
+"""A picture's embedding: the class token and the mean of the patches, in the last layer and in an earlier one."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netlet.data.pictures import Pictures
+from netlet.encoders.base import Encoded
+from netlet.encoders.pictures import PictureEncoder
+from netlet.encoders.pretrained.backbone import Backbone, batch_rows, usable
+from netlet.encoders.pretrained.base import EmbeddingEncoder
+from netlet.onnx_graph import Graph
+from netlet.parallel.workers import Progress, unwatched
+
+PATCHES, THOROUGH_PATCHES = 11, 16  # along a side, for DINOv2, which learned from pictures of several sizes
+SMALL = (64, 64)  # the pixels for networks that learn from scratch
+_DECODED_ROWS = 64  # at a time
+
+
+class Embedder(nn.Module):
+    """Maps bytes (n, 3, side, side) to embeddings."""
+
+    def __init__(self, network: Any, backbone: Backbone) -> None:
+        super().__init__()
+        stated = json.loads(backbone.input_file.tobytes())
+        self.network = network
+        self.mean, self.deviation = (
+            255 * torch.tensor(stated.get(key, 0.5), dtype=torch.float32).view(-1, 1, 1)
+            for key in ("image_mean", "image_std")
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.by_patch(pixels).mean(1)
+
+    def by_patch(self, pixels: Tensor) -> Tensor:
+        """(n, patches, width): each patch's own view of the picture. Their mean is the embedding."""
+        parts = []
+        for tokens in self._layers(pixels):
+            patches = tokens[:, -(math.isqrt(tokens.shape[1]) ** 2) :]
+            if patches.shape[1] < tokens.shape[1]:
+                parts.append(functional.normalize(tokens[:, :1], dim=2).expand_as(patches))
+            parts.append(patches / patches.mean(1, keepdim=True).norm(dim=2, keepdim=True).clamp(min=1e-9))
+        return torch.cat(parts, 2)
+
+    def _layers(self, pixels: Tensor) -> list[Tensor]:
+        """The last layer knows what a thing is, and the one at three quarters of the depth what it is made of."""
+        scaled = ((pixels.float() - self.mean) / self.deviation).to(self.network.dtype)
+        outputs = self.network(pixel_values=scaled, output_hidden_states=True)
+        last, earlier = outputs.last_hidden_state, outputs.hidden_states[3 * len(outputs.hidden_states) // 4]
+        if last.ndim == 4:  # a convolutional network's maps
+            return [last.flatten(2).transpose(1, 2).float()]
+        if earlier.shape[1:] != last.shape[1:]:
+            return [last.float()]
+        return [getattr(self.network, "layernorm", nn.Identity())(earlier).float(), last.float()]
+
+
+@dataclass(frozen=True)
+class EmbeddedPicture(EmbeddingEncoder, PictureEncoder):
+    """Reads the middle square of each picture, at the size in `shape`."""
+
+    @classmethod
+    def extend(cls, plain: PictureEncoder, backbone: Backbone, thorough: bool) -> Self:
+        config = backbone.config
+        side = config.get("image_size", 224)
+        if config.get("model_type", "").startswith("dinov2"):
+            side = config["patch_size"] * (THOROUGH_PATCHES if thorough else PATCHES)
+        return cls(plain.column, (3, side, side), plain.low, plain.high, backbone=backbone)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.embedding_name]
+
+    def transform(self, pictures: Pictures, progress: Progress = unwatched) -> Encoded:
+        small, embeddings = np.empty((len(pictures), 3, *SMALL), np.uint8), []
+        for start in range(0, len(pictures), _DECODED_ROWS):
+            pixels = torch.from_numpy(self.pixels(pictures[start : start + _DECODED_ROWS]))
+            small[start : start + len(pixels)] = functional.interpolate(pixels, SMALL, mode="bilinear", antialias=True)
+            # The report predicts for a few pictures many times over.
+            distinct = {picture.numpy().tobytes(): picture for picture in pixels}
+            batches = torch.stack(list(distinct.values())).split(batch_rows(math.prod(self.shape[1:]) // 14**2 + 1))
+            found = dict(zip(distinct, torch.cat([self.by_patch(batch).mean(1) for batch in batches]), strict=True))
+            embeddings += [found[picture.numpy().tobytes()].numpy() * bool(picture.any()) for picture in pixels]
+            progress(len(embeddings) / len(pictures))
+        inputs = {self.input_name: small, self.embedding_name: np.array(embeddings, np.float32)}
+        return Encoded(inputs=inputs, findings=self._skipped(pictures))
+
+    def pixels(self, pictures: Pictures) -> np.ndarray:
+        return super().pixels(pictures.enlarged(4 * math.prod(self.shape[1:])))
+
+    @torch.no_grad()
+    def by_patch(self, pixels: Tensor) -> Tensor:
+        with usable(self.pretrained):
+            return Embedder(self.backbone.network, self.backbone).by_patch(pixels)
+
+    def export(self, graph: Graph) -> Encoded:
+        pixels = PictureEncoder.export(self, graph).inputs[self.input_name]
+        embedder = Embedder(self.backbone.built(torch.float32), self.backbone).eval()
+        embedding = graph.include(embedder, [(pixels, np.zeros(self.shape, np.uint8))])
+        values = pixels.cast(np.float32)
+        filled = values.apply("ReduceMax", [1, 2, 3]).apply("Sign").apply("Flatten")
+        small = values.apply("Resize", None, None, SMALL, axes=[2, 3], mode="linear", antialias=1, exclude_outside=1)
+        small = small.apply("Round").cast(np.uint8)
+        return Encoded(inputs={self.input_name: small, self.embedding_name: embedding * filled})
+
+    def examples(self) -> dict[str, np.ndarray]:
+        embedding = self.by_patch(torch.zeros(1, *self.shape))[0, 0].numpy()
+        return {self.input_name: np.zeros((3, *SMALL), np.uint8), self.embedding_name: embedding}
+
+    def _resized(self, batch: np.ndarray, mode: str = "bicubic") -> np.ndarray:
+        """Cropping kept more accuracy than stretching."""
+        side = min(batch.shape[2:])
+        top, left = ((size - side) // 2 for size in batch.shape[2:])
+        return super()._resized(np.ascontiguousarray(batch[:, :, top : top + side, left : left + side]), mode)

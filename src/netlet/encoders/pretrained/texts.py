@@ -1,0 +1,72 @@
+"""A text's embedding: the mean of its tokens in the middle layer, for wording, and in the last, for meaning."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from netlet.encoders.base import Encoded
+from netlet.encoders.pretrained.backbone import Backbone, batch_rows, usable
+from netlet.encoders.pretrained.base import EmbeddingEncoder
+from netlet.encoders.texts import TextEncoder
+from netlet.parallel.workers import Progress, unwatched
+from netlet.system import import_extra
+
+MOST_TOKENS = 128  # the n-grams read on from there
+_MOST_CHARACTERS = 16 * MOST_TOKENS
+
+
+@dataclass(frozen=True)
+class EmbeddedText(EmbeddingEncoder, TextEncoder):
+    @classmethod
+    def extend(cls, plain: TextEncoder, backbone: Backbone, thorough: bool) -> Self:
+        return cls(plain.column, plain.vocabulary, backbone=backbone)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.input_name, self.embedding_name]
+
+    def transform(self, values: pl.Series, progress: Progress = unwatched) -> Encoded:
+        """Words that training never saw are no news to the encoder, so they give no finding."""
+        places: dict[str, int] = {"": 0}
+        rows = [places.setdefault(text[:_MOST_CHARACTERS].strip(), len(places)) for text in values]
+        embeddings = self._embeddings(list(places), progress)
+        embeddings[0] = 0
+        return Encoded(inputs=TextEncoder.transform(self, values).inputs | {self.embedding_name: embeddings[rows]})
+
+    def _embeddings(self, texts: list[str], progress: Progress) -> np.ndarray:
+        """Texts of about the same length share a batch, so that little of it is padding."""
+        with usable(self.pretrained):
+            tokens = [self._tokenizer.encode(text).ids or [0] for text in texts]
+        order = sorted(range(len(texts)), key=lambda row: -len(tokens[row]))
+        work, parts, done = np.cumsum([len(tokens[row]) for row in order]), [], 0
+        while done < len(order):
+            rows = order[done : done + batch_rows(len(tokens[order[done]]))]
+            parts.append(self._pooled([torch.tensor(tokens[row]) for row in rows]))
+            done += len(rows)
+            progress(work[done - 1] / work[-1])
+        return torch.cat(parts).numpy()[np.argsort(order)]
+
+    @torch.no_grad()
+    def _pooled(self, texts: list[Tensor]) -> Tensor:
+        padded = pad_sequence(texts, batch_first=True, padding_value=self.backbone.config.get("pad_token_id") or 0)
+        mask = pad_sequence(list(map(torch.ones_like, texts)), batch_first=True)
+        with usable(self.pretrained):
+            layers = self.backbone.network(padded, attention_mask=mask, output_hidden_states=True).hidden_states
+        sums = [(layer.float() * mask[:, :, None]).sum(1) for layer in (layers[len(layers) // 2], layers[-1])]
+        return torch.cat([functional.normalize(each) for each in sums], 1)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        text = self.backbone.input_file.tobytes().decode()
+        tokenizer = import_extra("tokenizers", "pretrained").Tokenizer.from_str(text)
+        tokenizer.no_padding()
+        # Some networks number their positions from 2.
+        tokenizer.enable_truncation(min(MOST_TOKENS, self.backbone.config.get("max_position_embeddings", 512) - 2))
+        return tokenizer
