@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
-from netlet.encoders.base import as_tensor
+from netlet.batches import as_tensor
 from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation
 from netlet.findings import Finding, as_dicts
@@ -28,6 +28,7 @@ from netlet.pipeline.rows import Roles
 from netlet.settings import Settings, thread_count
 from netlet.tasks.base import Task
 from netlet.tasks.classification import Classification
+from netlet.tasks.evidence import Prediction
 from netlet.tasks.regression import Regression
 from netlet.tasks.targets import shape_of
 
@@ -159,12 +160,15 @@ class Estimator(BaseEstimator):
         self.search_ = search
         return self
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
-        """Score the model on new rows. A label that training never saw counts as wrong."""
-        return evaluate(self._result.model, self._matched(X), y, Roles(sample_weight), self._run_options())
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Evaluation:
+        """Score the model on new rows. A label that training never saw counts as wrong.
+
+        `groups` is as in `fit`. By default it is the column that gave the groups there, if `X` has it.
+        """
+        return evaluate(self._result.model, self._matched(X), y, Roles(sample_weight, groups), self._run_options())
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._result.model.task.answers(self._predict(X))
+        return self._result.model.task.answers(self._predict(X).values)
 
     def predict_frame(self, X: Any) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
         """The columns that `netlet predict` adds, and what was noticed in reading `X`, such as new categories."""
@@ -174,7 +178,7 @@ class Estimator(BaseEstimator):
     def predict_values(self, X: Any) -> tuple[np.ndarray, list[dict[str, Any]]]:
         """The same as one array: (n, classes) probabilities or (n, targets) numbers."""
         predicted, findings = self._predict_with_findings(X)
-        return predicted, as_dicts(findings)
+        return predicted.values, as_dicts(findings)
 
     def encode(self, X: Any) -> list[Any]:
         """`X` as the arguments of `module_`."""
@@ -259,13 +263,13 @@ class Estimator(BaseEstimator):
     def _matched(self, X: Any) -> Any:
         return matched(X, self._result.model.preprocessor, type(self).__name__)
 
-    def _predict_with_findings(self, X: Any) -> tuple[np.ndarray, list[Finding]]:
+    def _predict_with_findings(self, X: Any) -> tuple[Prediction, list[Finding]]:
         return self._result.model.predict(self._matched(X), self._run_options())
 
-    def _predict(self, X: Any) -> np.ndarray:
+    def _predict(self, X: Any) -> Prediction:
         predicted, findings = self._predict_with_findings(X)
         for finding in findings:
-            if finding.kind == "unreadable":
+            if finding.kind in ("unreadable", "drift"):
                 warnings.warn(finding.message, stacklevel=3)
         return predicted
 
@@ -299,7 +303,7 @@ class Classifier(ClassifierMixin, Estimator):
     classes_ = _fitted("model.task.classes")
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._predict(X)
+        return self._predict(X).values
 
     def _check_target(self, y: Any) -> None:
         super()._check_target(y)

@@ -44,6 +44,21 @@ class Node:
     def cast(self, dtype: DTypeLike) -> "Node":
         return self.apply("Cast", to=self.graph.element_type(dtype))
 
+    def column(self, place: int) -> "Node":
+        """Of a matrix, as (rows, 1) doubles."""
+        return self.apply("Gather", [place], axis=1).cast(float)
+
+    def where_known(self, values: "Node", blank: float) -> "Node":
+        """`values`, but `blank` where this is NaN."""
+        return self.apply("Equal", self).apply("Where", values, float(blank))
+
+    def interpolate(self, knots: np.ndarray, values: np.ndarray) -> "Node":
+        """`np.interp` for each column, with a line of `knots` and of `values`. Each stretch adds its share."""
+        result = self * 0 + values[:, 0]
+        for start, gap, rise in zip(knots.T, np.diff(knots).T, np.diff(values).T, strict=False):
+            result = result + ((self - start) / np.maximum(gap, 1e-300)).clip(0, 1) * rise
+        return result
+
     def clip(self, low: Any, high: Any) -> "Node":
         """Not ONNX's Clip, which some runtimes let swallow a NaN."""
         return (self < low).apply(

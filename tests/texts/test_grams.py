@@ -58,7 +58,7 @@ def test_a_long_text_keeps_each_gram_once():
     draw = np.random.default_rng(0)
     words = ["".join(draw.choice(list("abcdefghijklmnop"), 6)) for _ in range(3000)]
     texts = pl.Series([" ".join(draw.choice(words, 4000)) for _ in range(3)])
-    bags = Lexicon.of(texts).encode(texts)
+    bags = TextEncoder.fit("x", texts).transform(texts).inputs["text: x"]
     assert all(len(row) == len(set(row)) > 8192 for row in rows(bags.indices, bags.offsets))
 
 

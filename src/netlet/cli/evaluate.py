@@ -1,7 +1,7 @@
 """`netlet evaluate`."""
 
 from netlet.cli.console import print_json, say
-from netlet.cli.options import Data, Files, Json, Machine, ModelPath, Targets, Weight, with_groups
+from netlet.cli.options import Data, Files, Group, Json, Machine, ModelPath, Targets, Weight, with_groups
 
 
 @with_groups
@@ -12,6 +12,7 @@ def evaluate(
     machine: Machine,
     target: Targets = None,
     weight: Weight = None,
+    group: Group = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on data whose answers are known."""
@@ -24,10 +25,10 @@ def evaluate(
 
     source, loaded = read_source(data, files, "evaluate"), Model.load(model)
     X, y = source.split(target or loaded.task.names, "--target" if target else "the model's target")
-    evaluation = evaluate(loaded, matched(X, loaded.preprocessor), y, Roles(weight), machine.run_options())
+    evaluation = evaluate(loaded, matched(X, loaded.preprocessor), y, Roles(weight, group), machine.run_options())
     if as_json:
         print_json(summary.scores_result(evaluation.scores, evaluation.findings) | {"task": loaded.task.name})
     else:
-        summary.show_scores(evaluation.scores, loaded.task, [])
+        summary.show_scores(evaluation.scores, loaded.task)
         say(f"Scored on {evaluation.scores.rows:,} rows of {data}.")
         summary.show_findings([finding["message"] for finding in evaluation.findings])

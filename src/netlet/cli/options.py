@@ -27,6 +27,7 @@ Targets = Annotated[
     list[str] | None, Option("--target", metavar="COL", help="The column to predict. Repeat it for several numbers.")
 ]
 Weight = Annotated[str | None, Option(metavar="COL", help="A column with each row's weight.")]
+Group = Annotated[str | None, Option(metavar="COL", help="A column whose equal cells mark rows that belong together.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers will do the work.")]
 
 
@@ -73,7 +74,7 @@ class Problem:
         Option("--type", metavar="COL=KIND", help="Read a column as number, category, date or text. May be repeated."),
     ] = None
     time: Annotated[str | None, Option(metavar="COL", help="Score on the latest rows by this column.")] = None
-    group: Annotated[str | None, Option(metavar="COL", help="Keep rows that share this column together.")] = None
+    group: Group = None
     weight: Weight = None
     class_weight: Annotated[
         list[str] | None, Option(metavar="LABEL=W", help="A class's weight in training, or 'balanced'.")

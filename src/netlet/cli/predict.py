@@ -77,9 +77,9 @@ def predict(
         return
     with writing(out):
         write_table(chunks, out, source.rows.columns if source.is_delimited else ())
-    note(f"Wrote {counted(len(predicted), 'prediction')} to {out}.")
+    note(f"Wrote {counted(len(predicted.values), 'prediction')} to {out}.")
     if as_json:
-        print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": as_dicts(findings)})
+        print_json({"rows": len(predicted.values), "out": str(out), "added": names, "findings": as_dicts(findings)})
 
 
 def _texts(data: Path, files: Files, loaded: Any) -> "DataSource | None":

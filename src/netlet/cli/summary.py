@@ -3,13 +3,13 @@
 import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from netlet.cli.console import say
 from netlet.evaluation.results import Evaluation, Metrics, Scores
-from netlet.findings import as_dicts, columns_named
+from netlet.findings import Finding, as_dicts, columns_named, quoted
 from netlet.model.coefficients import coefficients
 from netlet.pipeline.result import FitResult
 from netlet.tasks.base import Task
@@ -55,30 +55,27 @@ def show_training(fit: FitResult, tested: Evaluation | None) -> None:
     if fit.engine_reason:
         _paragraph(f"It did not run natively: {fit.engine_reason}")
     say()
-    show_scores(
-        fit.scores, fit.model.task, columns_named(fit.findings, "leak"), tested.scores.metrics if tested else None
-    )
+    show_scores(fit.scores, fit.model.task, fit.findings, tested.scores.metrics if tested else None)
     _paragraph(f"Scored on {fit.scores.rows:,} rows that the model had not seen: {fit.scores.method}.")
     _show_drivers(fit)
     test_findings = [f"In the test data: {each['message']}" for each in tested.findings] if tested else []
     show_findings([*(finding.message for finding in fit.findings), *test_findings])
 
 
-def show_scores(scores: Scores, task: Task, leaks: list[str], test: Metrics | None = None) -> None:
-    key = task.main_metric
+def show_scores(scores: Scores, task: Task, findings: Sequence[Finding] = (), test: Metrics | None = None) -> None:
+    key, leaks, groups = task.main_metric, columns_named(findings, "leak"), columns_named(findings, "group")
     bounds = " to ".join(metric_value(key, bound) for bound in scores.intervals.get(key, []))
     interval = f" (95% interval {bounds})" if bounds else ""
     say(f"{metric_name(key)} {metric_value(key, scores.metrics[key])}{interval}", bold=True)
     rows = {"this model": scores.metrics}
-    if leaks and scores.without_leaks:
-        rows["without the leak"] = scores.without_leaks
-        score = metric_value(key, scores.without_leaks[key])
-        say(
-            f"{metric_name(key)} {score} without {', '.join(map(repr, leaks))}, which may give the answer away.",
-            bold=True,
-        )
-    if leaks:
+    if scores.without_leaks:
+        rows["without the leak"], score = scores.without_leaks, metric_value(key, scores.without_leaks[key])
+        say(f"{metric_name(key)} {score} without {quoted(leaks)}, which may give the answer away.", bold=True)
         say(f"To train without, add: {option('drop', leaks)}")
+    if scores.on_new_groups:
+        rows["on new groups"], score = scores.on_new_groups, metric_value(key, scores.on_new_groups[key])
+        say(f"{metric_name(key)} {score} for values of {quoted(groups)} that training has not seen.", bold=True)
+        say(f"To train for those, add: {option('groups', groups[0])}")
     rows |= {f"{name} baseline": metrics for name, metrics in scores.baselines.items()}
     say()
     _show_table(rows | ({"on the test data": test} if test else {}))

@@ -1,22 +1,16 @@
-"""What an encoder is, and the named batch that encoders fill."""
+"""What an encoder is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from netlet.engine.bags import Bags
 from netlet.errors import NetletError
 from netlet.findings import Finding
 from netlet.onnx_graph import Graph
 from netlet.terms import option
-
-Batch = Mapping[str, Any]
-"""The networks' inputs by name: NumPy arrays, or `Bags` of them, with a row for each example."""
-NUMBERS, CODES = "numbers", "codes"  # the inputs that all columns share
-TABLE = [NUMBERS, CODES]
 
 
 @dataclass(frozen=True)
@@ -103,6 +97,10 @@ class Encoder(ABC):
             f"Serve it with netlet.load, or train with {option('drop', [self.column])}."
         )
 
+    def signal(self, values: Any, rows: np.ndarray) -> np.ndarray:
+        """For some rows of its own input: a number that changes when the data does, or NaN where a row is of no use."""
+        return np.zeros(len(rows))
+
     def example(self) -> np.ndarray:
         """One row of its own input, on which the networks are traced for export."""
         raise NotImplementedError
@@ -115,21 +113,3 @@ class Encoder(ABC):
     def restore(cls, state: dict[str, Any]) -> Self:
         numbers, codes = [NumberFeature(**x) for x in state["numbers"]], [CodeFeature(**x) for x in state["codes"]]
         return replace(cls(**state), numbers=numbers, codes=codes)
-
-
-def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
-    """Some rows of a batch. Only a slice can be taken without PyTorch."""
-
-    def of(values: Any) -> Any:
-        if isinstance(values, Bags) and not isinstance(rows, slice):
-            return as_tensor(values)[as_tensor(rows)].map(np.asarray)
-        return values[rows]
-
-    return {name: of(values) for name, values in batch.items()}
-
-
-def as_tensor(values: np.ndarray | Bags) -> Any:
-    """An input for PyTorch, in the same memory."""
-    import torch
-
-    return values.map(torch.from_numpy) if isinstance(values, Bags) else torch.from_numpy(values)

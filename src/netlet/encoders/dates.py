@@ -57,8 +57,7 @@ class DateEncoder(Encoder):
     def export(self, graph: Graph) -> Encoded:
         values = finite_input(graph, self.column)
         seconds = values.apply("Sign") * values.apply("Abs").apply("Floor")
-        known = values.apply("Equal", values)
-        codes = [known.apply("Where", PARTS[feature.part](seconds), float(MISSING)) for feature in self.codes]
+        codes = [values.where_known(PARTS[feature.part](seconds), MISSING) for feature in self.codes]
         return Encoded([PARTS[feature.part](seconds) for feature in self.numbers], codes)
 
 

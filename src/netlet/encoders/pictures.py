@@ -57,6 +57,10 @@ class PictureEncoder(Encoder):
         pixels = ((values - self.low) * (255 / (self.high - self.low))).clip(0, 255).apply("Round")
         return Encoded(inputs={self.input_name: pixels.cast(np.uint8)})
 
+    def signal(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The brightness."""
+        return values[rows[:500]].mean((1, 2, 3)) / 64
+
     def example(self) -> np.ndarray:
         return np.zeros(self.shape, np.uint8)
 

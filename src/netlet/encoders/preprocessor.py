@@ -1,7 +1,7 @@
 """All of a model's encoders: from a table or from pictures to one named batch."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from pkgutil import resolve_name
@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from netlet.batches import CODES, NUMBERS, Batch
 from netlet.columns.categories import UNSEEN
 from netlet.columns.cells import Cells, parse_cells
 from netlet.columns.specs import ColumnSpec
 from netlet.data.scratch import roomy_empty, transposed
 from netlet.data.stored import Table
-from netlet.encoders.base import CODES, NUMBERS, Batch, CodeFeature, Encoder, NumberFeature
+from netlet.encoders.base import CodeFeature, Encoder, NumberFeature
 from netlet.errors import NetletError
 from netlet.findings import Finding, counts_by_column
 from netlet.onnx_graph import Graph, Node
@@ -36,6 +37,7 @@ class Preprocessor:
     specs: list[ColumnSpec]  # of the table's columns, the ignored ones too
     encoders: list[Encoder]
     named: bool  # whether the columns came with names
+    roles: Mapping[str, str] = field(default_factory=dict)  # the columns that gave the "time" and the "groups"
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -82,6 +84,12 @@ class Preprocessor:
             for place, feature in enumerate(features):
                 places[feature.column][name].append(place)
         return places
+
+    @property
+    def clock(self) -> int | None:
+        """The place among the numbers of the time, if it is one of them."""
+        own = [place for place, each in enumerate(self.numbers) if each.column == self.roles.get("time")]
+        return own[0] if own else None
 
     def of_kind(self, kind: str) -> list[Any]:
         return [encoder for encoder in self.encoders if encoder.kind == kind]
@@ -170,12 +178,17 @@ class Preprocessor:
 
     def state(self) -> dict[str, Any]:
         encoders = [{"kind": encoder.kind, "state": encoder.state()} for encoder in self.encoders]
-        return {"columns": list(map(asdict, self.specs)), "encoders": encoders, "named": self.named}
+        return {
+            "columns": list(map(asdict, self.specs)),
+            "encoders": encoders,
+            "named": self.named,
+            "roles": self.roles,
+        }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Preprocessor":
         encoders = [resolve_name(ENCODERS[each["kind"]]).restore(each["state"]) for each in state["encoders"]]
-        return cls([ColumnSpec(**spec) for spec in state["columns"]], encoders, state["named"])
+        return cls([ColumnSpec(**spec) for spec in state["columns"]], encoders, state["named"], state["roles"])
 
 
 def _cells(X: Any, specs: list[ColumnSpec]) -> Cells:

@@ -59,14 +59,21 @@ class TextEncoder(Encoder):
             ranks.frombytes(found.view(np.uint8).data)
             offsets.append(edges[1:] + total)
             total += len(found)
-        indices, edges = np.frombuffer(ranks, np.int32), np.concatenate(offsets)
-        encoded = Encoded(inputs={self.input_name: Bags(indices, edges)})
-        starts = edges[:-1][edges[1:] > edges[:-1]]
-        with_words = np.count_nonzero(np.minimum.reduceat(indices, starts) < self.words) if len(starts) else 0
-        if count := len(values) - int(with_words):
+        bags = Bags(np.frombuffer(ranks, np.int32), np.concatenate(offsets))
+        encoded = Encoded(inputs={self.input_name: bags})
+        if count := int(np.count_nonzero(~self._know_a_word(bags))):
             message = f"The model knows no word of {counted(count, 'text')} in {self.column!r}."
             encoded.novelties.append(Finding("unknown_words", [self.column], message))
         return encoded
+
+    def signal(self, values: Bags, rows: np.ndarray) -> np.ndarray:
+        return np.where(self._know_a_word(values)[rows], 0.0, np.nan)
+
+    def _know_a_word(self, texts: Bags) -> np.ndarray:
+        known = texts.offsets[1:] > texts.offsets[:-1]
+        if known.any():
+            known[known] = np.minimum.reduceat(texts.indices, texts.offsets[:-1][known]) < self.words
+        return known
 
 
 def _pieces(texts: pl.Series, size: int) -> Iterator[str]:

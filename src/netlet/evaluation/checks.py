@@ -8,7 +8,8 @@ from netlet.evaluation.metrics import Scorer
 from netlet.findings import Finding, counted
 from netlet.terms import option
 
-PROMISING = 0.7  # of the constant baseline's loss
+LIKELY, CLEAR = 1.0, 2.0  # standard errors
+MUCH = 0.1  # of the errors
 
 
 def blank_targets(count: int, names: list[str]) -> list[Finding]:
@@ -43,20 +44,36 @@ def time_order(clocks: Mapping[str, np.ndarray], target_follows_itself: bool) ->
 def against_baselines(
     scorer: Scorer, predicted: np.ndarray, constant: np.ndarray, linear: np.ndarray | None
 ) -> list[Finding]:
-    if not scorer.clearly_better(predicted, constant):
-        message = (
-            "The model is no better than the baseline that gives every row the same answer, beyond what chance allows. "
-            "The data may say little about the target, or there may be too few rows."
-        )
-        if scorer.loss(predicted) < PROMISING * scorer.loss(constant):
+    """A finding never contradicts a printed score, so each looks at those as well as at the loss."""
+    key, advantages = scorer.task.main_metric, scorer.advantages(predicted, constant, constant=True)
+    shown = [each.name for each in scorer.measures(predicted) if each.name == key or each.span == "share"]
+    if advantages["loss"] < LIKELY and max(advantages[name] for name in shown) < CLEAR:
+        guess = "the baseline that gives every row the same answer"
+        if advantages[key] > LIKELY or _gain(scorer, predicted, constant) > MUCH:
+            message = f"The model scored above {guess}, but on too few rows or groups to rule out chance."
+        else:
             message = (
-                "The model scored well above the baseline that gives every row the same answer, but on too few rows or "
-                "groups to rule out chance."
+                f"The model is no better than {guess}, beyond what chance allows. "
+                "The data may say little about the target, or there may be too few rows."
             )
-    elif linear is not None and scorer.clearly_better(linear, predicted):
+    elif linear is not None and _gain(scorer, linear, predicted) > MUCH and _clearly_better(scorer, linear, predicted):
         message = (
             f"The network is no better than the linear baseline, which you can have with {option('model', 'linear')}."
         )
     else:
         return []
     return [Finding("baseline", [], message)]
+
+
+def _gain(scorer: Scorer, predicted: np.ndarray, rival: np.ndarray) -> float:
+    """The share of the rival's shortfall in the main metric that is made up."""
+    own, theirs = (
+        next(each.shortfall for each in scorer.measures(guesses) if each.name == scorer.task.main_metric)
+        for guesses in (predicted, rival)
+    )
+    return 1 - own / theirs if theirs else 0.0
+
+
+def _clearly_better(scorer: Scorer, predicted: np.ndarray, rival: np.ndarray) -> bool:
+    advantages = scorer.advantages(predicted, rival)
+    return min(advantages["loss"], advantages[scorer.task.main_metric]) > CLEAR

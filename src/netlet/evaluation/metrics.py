@@ -4,61 +4,80 @@ Each metric comes with every row's influence on it. The influences are added up 
 independent (groups, copies, neighbours in time), and their variance gives the standard error with no resampling.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import stdtrit
 
 from netlet.evaluation.results import Metrics, Scores
-from netlet.tasks.base import Task, mean_of
+from netlet.tasks.base import Measure, Task, mean_of
 
 
 class Scorer:
-    def __init__(self, task: Task, truth: np.ndarray, weight: np.ndarray | None, clusters: np.ndarray | None) -> None:
-        self.task, self.truth = task, truth
+    """`periods` numbers long stretches of time. `missed` is the share of rows that are left out, but count as wrong."""
+
+    def __init__(
+        self,
+        task: Task,
+        truth: np.ndarray,
+        weight: np.ndarray | None,
+        clusters: np.ndarray | None,
+        periods: np.ndarray | None = None,
+        missed: float = 0.0,
+    ) -> None:
+        self.task, self.truth, self.periods, self.missed = task, truth, periods, missed
         self.shares = np.full(len(truth), 1 / len(truth)) if weight is None else weight / weight.sum()
         self.clusters = np.arange(len(truth)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
 
     def scores(self, predicted: np.ndarray, constant: np.ndarray, method: str) -> Scores:
-        """With the baseline of `constant` predictions. Those differ a little between folds, which is no ranking."""
-        measures = self.task.measures(self.truth, constant, self.shares)
-        baseline = {each.name: each.value if each.chance is None else each.chance for each in measures}
+        baseline = {each.name: each.value for each in self.measures(constant, constant=True)}
         return Scores(
             self.metrics(predicted), self.intervals(predicted), len(self.truth), method, {"constant": baseline}
         )
 
     def metrics(self, predicted: np.ndarray) -> Metrics:
-        return {each.name: each.value for each in self.task.measures(self.truth, predicted, self.shares)}
+        return {each.name: each.value for each in self.measures(predicted)}
+
+    def measures(self, predicted: np.ndarray, *, constant: bool = False) -> Iterator[Measure]:
+        """`constant` predictions differ a little between folds, which is no ranking."""
+        for each in self.task.measures(self.truth, predicted, self.shares):
+            if constant and each.chance is not None:
+                each = each._replace(value=each.chance, influence=0 * each.influence)
+            kept = 1 - self.missed * (each.name == self.task.main_metric)
+            yield each._replace(value=each.value * kept, influence=each.influence * kept)
 
     def intervals(self, predicted: np.ndarray) -> dict[str, list[float]]:
-        if self.clusters.max() == 0:
-            return {}
-        result = {}
-        for name, value, influence, span, _ in self.task.measures(self.truth, predicted, self.shares):
-            margin = self._margin(influence)
-            if span == "share":
-                result[name] = self._wilson(value, margin)
-            elif span == "up to 1":
-                result[name] = [value - margin, min(value + margin, 1.0)]
-            else:
-                result[name] = [max(value - margin, 0.0), value + margin]
-        return result
+        return {each.name: self._interval(each) for each in self.measures(predicted)} if self.clusters.max() else {}
 
-    def clearly_better(self, predicted: np.ndarray, rival: np.ndarray) -> bool:
-        """Whether `predicted` has the smaller loss by more than chance would give, row for row."""
-        gain, influence = mean_of(self.losses(rival) - self.losses(predicted), self.shares)
-        return gain > self._margin(influence)
+    def advantages(self, predicted: np.ndarray, rival: np.ndarray, *, constant: bool = False) -> Metrics:
+        """By how many standard errors `predicted` is better, row for row: in each metric, and in its "loss"."""
+        own, theirs = (
+            [Measure("loss", *mean_of(self.losses(each), self.shares)), *self.measures(each, constant=flat)]
+            for each, flat in ((predicted, False), (rival, constant))
+        )
+        return {
+            mine.name: (other.shortfall - mine.shortfall) / (self._error(mine.influence - other.influence) + 1e-300)
+            for mine, other in zip(own, theirs, strict=True)
+        }
 
     def losses(self, predicted: np.ndarray) -> np.ndarray:
         return self.task.loss.of_predictions(self.truth, predicted)
 
-    def loss(self, predicted: np.ndarray) -> float:
-        return mean_of(self.losses(predicted), self.shares)[0]
-
-    def _margin(self, influence: np.ndarray) -> float:
+    def _error(self, influence: np.ndarray) -> float:
+        """The standard error. A few clusters may agree by luck, but are never surer than as many independent rows."""
         totals = np.bincount(self.clusters, influence)
-        freedom = max(len(totals) - 1, 1)
-        # A few clusters may agree by luck, but are never surer than as many independent rows.
-        variance = max(totals @ totals * len(totals) / freedom, influence @ influence)
-        return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
+        return float(np.sqrt(max(totals @ totals * len(totals) / max(len(totals) - 1, 1), influence @ influence)))
+
+    def _interval(self, measure: Measure) -> list[float]:
+        value, error, freedom = measure.value, self._error(measure.influence), max(int(self.clusters.max()), 1)
+        margin = float(stdtrit(freedom, 0.975)) * error
+        if measure.span == "share":
+            return self._wilson(value, margin)
+        return (
+            [max(value - margin, 0.0), value + margin]
+            if measure.span == "positive"
+            else [value - margin, min(value + margin, 1.0)]
+        )
 
     def _wilson(self, value: float, margin: float) -> list[float]:
         """Wilson's interval, which stays sound near 0 and 1, for as many independent rows as the margin implies."""

@@ -19,6 +19,7 @@ class Scores:
     method: str  # how the rows were held out, in words
     baselines: dict[str, Metrics] = field(default_factory=dict)  # "constant" and "linear", on the same rows
     without_leaks: Metrics | None = None  # the same model's, trained without the columns in "leak" findings
+    on_new_groups: Metrics | None = None  # the same, with the column in the "group" finding as the groups
 
 
 @dataclass
@@ -44,6 +45,7 @@ class HeldOut:
     rows: np.ndarray  # (n,) places in the X given to fit, ascending
     truth: np.ndarray  # as the task encodes it
     predicted: np.ndarray  # (n, outputs)
+    batch: Any  # their shared inputs
     losses: np.ndarray  # (n,)
     weight: np.ndarray | None
     time: np.ndarray | None  # (n,) numbers or datetime64

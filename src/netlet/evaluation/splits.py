@@ -9,6 +9,7 @@ from netlet.errors import NetletError
 
 PARTS = 4
 TIME_FOLDS = 3
+PERIODS = 9
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,11 @@ def stretches(time: np.ndarray, held: np.ndarray) -> np.ndarray:
     """Number the rows by stretch of time, since the errors of neighbours are not independent."""
     count = int(np.sqrt(len(held)))
     return np.searchsorted(np.quantile(time[held], np.arange(1, count) / count), time, side="right")
+
+
+def periods(time: np.ndarray) -> np.ndarray:
+    """The same in a few long periods, between which a model's errors may change for good."""
+    return np.searchsorted(np.nanquantile(time, np.arange(1, PERIODS) / PERIODS), time, side="right")
 
 
 def _moments(time: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from netlet.encoders.base import CODES, NUMBERS
+from netlet.batches import CODES, NUMBERS
 from netlet.model.model import Model
 from netlet.onnx_graph import OPSET, Graph
 from netlet.system import check_folder_of, import_extra, replacing
@@ -26,7 +26,7 @@ def export(model: Model, path: str | os.PathLike[str]) -> dict[str, dict[str, st
     graph = Graph(model.preprocessor.columns)
     inputs, networks = model.preprocessor.export(graph), _traced(model)
     outputs = graph.include(networks, [inputs[name] for name in model.inputs])
-    facts = model.task.export(graph, model.scaler.unscaled(outputs.cast(float)))
+    facts = model.task.export(graph, model.scaler.unscaled(outputs.cast(float)), inputs)
     facts |= {"targets": model.task.names, "columns": model.preprocessor.used_columns}
     whole = graph.model(networks.ir_version)
     graph.onnx.helper.set_model_props(whole, {key: json.dumps(value) for key, value in facts.items() if value})

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netlet.encoders.base import Batch
+from netlet.batches import Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.evaluation.results import Curve
 from netlet.evaluation.splits import Fold
@@ -68,7 +68,7 @@ class Learner(ABC):
 
     @staticmethod
     @abstractmethod
-    def suits(settings: Settings, features: Preprocessor) -> bool: ...
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool: ...
 
     @abstractmethod
     def design(self, batch: Batch) -> tuple[Plan, Sequence[Any]]:

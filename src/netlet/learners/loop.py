@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netlet.encoders.base import as_tensor, take
+from netlet.batches import as_tensor, take
 from netlet.learners.base import Job, Learner, Trained
 from netlet.learners.stopping import EarlyStopping
-from netlet.model.member import Member, RunOptions, weighted_outputs
+from netlet.model.member import Member, RunOptions
 from netlet.nets.registry import Config
 from netlet.parallel.workers import Progress
 from netlet.tasks.losses import Loss
@@ -143,11 +143,11 @@ def train_network(
         return np.concatenate(losses)
 
     def held_outputs() -> np.ndarray:
-        member, ones = Member.of(network, config, inputs), np.ones((1, learner.task.outputs), np.float32)
         if not len(job.fold.held):
-            return ones[:0]
+            return np.empty((0, learner.task.outputs), np.float32)
+        member = Member.of(network, config, inputs)
         if trainer.engine == "native" and (member.always_compiled or len(job.fold.held) >= MANY_HELD):
-            return weighted_outputs([member], ones, held, RunOptions(job.threads, "native"))
+            return member.outputs(held, RunOptions(job.threads, "native"))
         return predict(network, [as_tensor(held[name]) for name in inputs], engine="torch").numpy(force=True)
 
     held, epochs_a_step = take(arguments, job.fold.held), schedule.batch_size / len(job.fold.train)

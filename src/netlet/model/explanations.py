@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import torch
 
+from netlet.batches import Batch, as_tensor
 from netlet.columns.cells import parse_cells
-from netlet.encoders.base import Batch, as_tensor
 from netlet.encoders.characters import joined
 from netlet.encoders.ngrams import find_grams
 from netlet.engine.bags import Bags

@@ -41,14 +41,16 @@ def from_format_1(old: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[st
         members.append({"config": config, "inputs": shared + own_inputs, "weights": weights})
     settings = old["settings"] | {name: old[name] for name in ("class_weight", "random_state")}
     settings["options"] = {_OPTIONS.get(name, name): value for name, value in settings["options"].items()}
-    target = {"names": old["target"]["names"], "flat": old["target"]["flat"], "intervals": group("spread.")}
+    intervals: dict[str, Any] = {**group("spread."), "factors": [], "categories": None, "time": None}
+    target = {"names": old["target"]["names"], "flat": old["target"]["flat"], "ends": None, "intervals": intervals}
     return {
         **{name: old[name] for name in ("task", "scores", "importances", "engine", "engine_reason", "rows")},
         "target": old["target"] if old["task"] == "classification" else target,
-        "preprocessor": {"columns": columns, "encoders": encoders, "named": old["named"]},
+        "preprocessor": {"columns": columns, "encoders": encoders, "named": old["named"], "roles": {}},
         "members": members,
         "blend": {"weights": ensemble["weights"], "offset": ensemble["offset"], "constant": arrays["target.constant"]},
         "scaler": {"origin": ensemble["origin"], "unit": ensemble["unit"]},
+        "drift": {"summaries": [], "rows": old["rows"]},
         "settings": settings,
         "findings": old["findings"],
     }

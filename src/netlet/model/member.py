@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from netlet.encoders.base import Batch, as_tensor, take
+from netlet.batches import Batch, as_tensor, take
 from netlet.engine.forward import BoundForward, CompiledForward, run_together
 from netlet.errors import NotCompilable
 from netlet.nets.registry import NETWORKS, Config, build_network, source_digest
@@ -67,6 +67,9 @@ class Member:
             except NotCompilable:
                 self._forwards[size] = None
         return self._forwards[size]
+
+    def outputs(self, batch: Batch, options: RunOptions) -> np.ndarray:
+        return weighted_outputs([self], np.ones((1, 1), np.float32), batch, options)
 
     def eager_outputs(self, batch: Batch) -> np.ndarray:
         from netlet.training.prediction import predict

@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from netlet.batches import TABLE, Batch, as_tensor, take
 from netlet.data.scratch import roomy_empty
-from netlet.encoders.base import Batch, as_tensor, take
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.engine.bags import tensors_of
 from netlet.findings import Finding
+from netlet.model.drift import DriftMonitor, Summary
 from netlet.model.file import read_file
 from netlet.model.member import Member, RunOptions, weighted_outputs
 from netlet.parallel.cluster import cluster_threads
 from netlet.parallel.workers import Progress, limited_threads, map_jobs, threads_each
 from netlet.tasks.base import Task
+from netlet.tasks.evidence import Prediction
 from netlet.tasks.losses import TargetScaler
 from netlet.tasks.registry import TASKS
 
@@ -38,6 +40,7 @@ class Model:
     offset: np.ndarray
     scaler: TargetScaler
     constant: np.ndarray  # the prediction that is best with no features at all
+    drift: DriftMonitor
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -50,11 +53,12 @@ class Model:
         runs = [list(run) for _, run in groupby(range(len(self.members)), lambda at: self.members[at].inputs)]
         return [(self.members[run[0] : run[-1] + 1], self.weights[run[0] : run[-1] + 1]) for run in runs]
 
-    def predict(self, X: Any, options: RunOptions) -> tuple[np.ndarray, list[Finding]]:
-        """(rows, outputs) predictions for a frame with the model's columns, or for pictures, and what was noticed."""
+    def predict(self, X: Any, options: RunOptions) -> tuple[Prediction, list[Finding]]:
+        """Predictions for a frame with the model's columns, or for pictures, and what was noticed."""
         with nullcontext() if self.members[0].always_compiled else limited_threads(options.threads):
             batch, findings = self.preprocessor.transform(X)
-        return self.run(batch, options), findings
+        prediction = Prediction(self.run(batch, options), {name: batch[name] for name in TABLE})
+        return prediction, self.drift.findings(batch) + findings
 
     def run(self, batch: Batch, options: RunOptions) -> np.ndarray:
         """A block of rows at a time, here or on a cluster."""
@@ -89,6 +93,7 @@ class Model:
             "offset": self.offset,
             "unit": self.scaler.unit,
             "origin": self.scaler.origin,
+            "limits": self.task.limits,
         }
         return Ensemble(
             [member.module() for member in self.members],
@@ -108,6 +113,7 @@ class Model:
                 {"config": each.config, "inputs": each.inputs, "weights": each.weights} for each in self.members
             ],
             "blend": {"weights": self.weights, "offset": self.offset, "constant": self.constant},
+            "drift": {"summaries": list(map(vars, self.drift.summaries)), "rows": self.drift.rows},
             "scaler": {"origin": self.scaler.origin, "unit": self.scaler.unit},
         }
 
@@ -117,14 +123,16 @@ class Model:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Model":
+        features, drift = Preprocessor.restore(state["preprocessor"]), state["drift"]
         return cls(
-            Preprocessor.restore(state["preprocessor"]),
+            features,
             TASKS[state["task"]].restore(state["target"]),
             [Member(**member) for member in state["members"]],
             scaler=TargetScaler(**state["scaler"]),
+            drift=DriftMonitor(features, [Summary(**each) for each in drift["summaries"]], drift["rows"]),
             **state["blend"],
         )
 
 
 def _predicted(model: Model, options: RunOptions, batch: Batch, progress: Progress | None = None) -> np.ndarray:
-    return model.task.loss.activate(model.outputs(batch, options))
+    return model.task.activate(model.outputs(batch, options))

@@ -14,6 +14,7 @@ class Ensemble(nn.Module):
     offset: Tensor  # (outputs,)
     unit: Tensor  # float64, since a target can be large and yet vary little
     origin: Tensor
+    limits: Tensor  # (2, outputs)
 
     def __init__(self, members: Sequence[nn.Module], arguments: Sequence[Sequence[int]], **buffers: Tensor) -> None:
         """`arguments` says which of the inputs each member takes."""
@@ -29,4 +30,4 @@ class Ensemble(nn.Module):
         return total
 
     def in_own_units(self, outputs: Tensor) -> Tensor:
-        return outputs.double() * self.unit + self.origin
+        return (outputs.double() * self.unit + self.origin).clamp(self.limits[0], self.limits[1])

@@ -21,6 +21,7 @@ class NetworkType:
 NETWORKS = {
     "table": NetworkType("netlet.nets.table:TableNetwork"),
     "linear": NetworkType("netlet.nets.linear:LinearTable"),
+    "trend": NetworkType("netlet.nets.trend:TrendNetwork"),
     "text": NetworkType("netlet.nets.text:TextNetwork"),
     "stacked": NetworkType("netlet.nets.text:StackedNetwork"),
     "pictures": NetworkType("netlet.nets.pictures:PictureNetwork", 4_000),

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from netlet.model.drift import DriftMonitor
 from netlet.model.model import Model
 from netlet.pipeline.cross_validation import CrossValidator, FoldResult, blend
 from netlet.tasks.base import Task
 
 
-def assemble(validator: CrossValidator, task: Task, judged: Sequence[FoldResult], kept: Sequence[FoldResult]) -> Model:
+def assemble(
+    validator: CrossValidator, task: Task, drift: DriftMonitor, judged: Sequence[FoldResult], kept: Sequence[FoldResult]
+) -> Model:
     """The `kept` members, weighted and calibrated by the held-out rows of the `judged` ones."""
     whole = validator.scaler(slice(None), validator.data.rows.training_weight)
     factors = blend(
@@ -31,4 +34,5 @@ def assemble(validator: CrossValidator, task: Task, judged: Sequence[FoldResult]
         offset=((1 - factors.sum()) * whole.neutral + shift).astype(np.float32),
         scaler=whole,
         constant=validator.constant(slice(None)),
+        drift=drift,
     )

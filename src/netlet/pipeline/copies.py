@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from netlet.encoders.base import TABLE
+from netlet.batches import TABLE
 from netlet.pipeline.dataset import Dataset
 from netlet.sampling import subsample
 

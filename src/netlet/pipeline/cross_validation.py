@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from netlet.batches import Batch
 from netlet.data.scratch import spill
 from netlet.evaluation.splits import Fold
 from netlet.learners.base import Job, Learner, Trained
+from netlet.model.member import RunOptions
 from netlet.parallel.workers import Progress, Result, limited_threads, map_jobs, threads_each, unwatched
 from netlet.pipeline.dataset import Dataset
+from netlet.tasks.base import Task
 from netlet.tasks.losses import Loss, TargetScaler
 
 
@@ -33,16 +36,20 @@ class FoldResult:
     def outputs(self, choice: int) -> np.ndarray:
         return np.stack([each.held_outputs[choice] for each in self.variants]).astype(float)
 
-    def predictions(self, loss: Loss) -> np.ndarray:
+    def first_outputs(self, batch: Batch, options: RunOptions) -> np.ndarray:
+        """The first variant's outputs for any rows."""
+        return self.variants[0].member.outputs(batch, options)
+
+    def predictions(self, task: Task) -> np.ndarray:
         """For the scored rows: each part's predictions as its validators stopped, weighted and calibrated them."""
         job, fold = self.job, self.job.fold
         result = np.empty((len(fold.held), len(job.neutral)))
         for part, validators in enumerate(fold.validators):
             outputs, own, others = self.outputs(part), fold.parts == part, validators[fold.parts]
             rows = fold.held[others]
-            factors = blend(loss, outputs[:, others], job.neutral, job.target[rows], job.weights(rows))
+            factors = blend(task.loss, outputs[:, others], job.neutral, job.target[rows], job.weights(rows))
             result[own] = job.neutral + np.tensordot(factors, outputs[:, own] - job.neutral, 1)
-        return loss.activate(self.scaler.unscaled(result[fold.scored]))
+        return task.activate(self.scaler.unscaled(result[fold.scored]))
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class CrossValidator:
         ]
 
     def predictions(self, results: Sequence[FoldResult]) -> np.ndarray:
-        return np.concatenate([each.predictions(self.data.task.loss) for each in results])
+        return np.concatenate([each.predictions(self.data.task) for each in results])
 
     def baselines(self, results: Sequence[FoldResult]) -> tuple[np.ndarray, np.ndarray]:
         """The constant and the linear predictions for the scored rows."""
@@ -82,7 +89,7 @@ class CrossValidator:
         for each, outputs in zip(results, solved, strict=True):
             fold = each.job.fold
             constant.append(np.tile(self.constant(fold.train), (int(fold.scored.sum()), 1)))
-            linear.append(self.data.task.loss.activate(each.scaler.unscaled(outputs[fold.scored])))
+            linear.append(self.data.task.activate(each.scaler.unscaled(outputs[fold.scored])))
         return np.concatenate(constant), np.concatenate(linear)
 
     def scaler(self, rows: np.ndarray | slice, weight: np.ndarray | None) -> TargetScaler:
@@ -92,7 +99,7 @@ class CrossValidator:
     def constant(self, rows: np.ndarray | slice) -> np.ndarray:
         """The one prediction that is best for these rows."""
         scaler = self.scaler(rows, self.data.rows.weight)
-        return self.data.task.loss.activate(scaler.unscaled(scaler.neutral[None]))[0]
+        return self.data.task.activate(scaler.unscaled(scaler.neutral[None]))[0]
 
     def _seed(self, fold: Fold, place: int, usual: int) -> int:
         """A candidate's seed does not depend on which others are trained beside it."""

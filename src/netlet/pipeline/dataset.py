@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from netlet.batches import NUMBERS, Batch
 from netlet.columns.frames import as_data
-from netlet.columns.specs import ColumnSpec, find_column, read_columns
+from netlet.columns.specs import ColumnSpec, find_column, match_column, read_column, read_columns
 from netlet.data.stored import Table
-from netlet.encoders.base import Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
 from netlet.evaluation.checks import blank_targets
 from netlet.findings import Finding
 from netlet.pipeline.rows import Roles, Rows, read_rows
+from netlet.sampling import subsample
 from netlet.settings import Settings
 from netlet.tasks.base import Task
 from netlet.terms import option
@@ -48,20 +49,43 @@ class Dataset:
         if settings.class_weight is not None:
             rows = replace(rows, emphasis=task.emphasis(settings.class_weight, rows.target, rows.weight))
         rows = rows.weighted()
-        task.check(rows.target)
+        slips, noticed = task.slips(rows.target, rows.places)
+        rows = rows[~slips] if slips.any() else rows
+        task = task.settled(rows.target, extrapolates=rows.time is not None or settings.model == "linear")
+        X, time = X if len(rows) == len(X) else X[rows.places], _column_of(roles.time, table)
         dropped = [*settings.drop, *(name for name in (roles.sample_weight, roles.groups) if isinstance(name, str))]
-        X = X if len(rows) == len(X) else X[rows.places]
-        features, batch, findings = _encoded(X, named, settings, dropped)
-        return cls(X, rows, task, features, batch, findings + blank_targets(int(np.sum(~filled)), task.names))
+        features, batch, findings = _encoded(X, named, settings, dropped, time)
+        columns = {"time": time or _clock(features, batch, rows), "groups": _column_of(roles.groups, table)}
+        features = replace(features, roles={role: name for role, name in columns.items() if name})
+        return cls(X, rows, task, features, batch, noticed + findings + blank_targets(int(np.sum(~filled)), task.names))
 
     def without(self, columns: Sequence[str], settings: Settings) -> "Dataset":
-        unused = [name for name in self.features.columns if name in columns or name not in self.features.used_columns]
-        features, batch, _ = _encoded(self.X, self.features.named, settings, unused)
-        return replace(self, features=features, batch=batch)
+        old = self.features
+        unused = [name for name in old.columns if name in columns or name not in old.used_columns]
+        features, batch, _ = _encoded(self.X, old.named, settings, unused, old.roles.get("time"))
+        return replace(self, features=replace(features, roles=old.roles), batch=batch)
 
 
-def _encoded(X: Any, named: bool, settings: Settings, dropped: list[str]) -> tuple[Preprocessor, Batch, list[Finding]]:
-    specs = _specs(X, settings, dropped) if isinstance(X, Table) else []
+def _column_of(given: Any, table: Table | None) -> str | None:
+    """The column that a role names, or that its series is named after."""
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    return match_column(name, table.columns) if table is not None and isinstance(name, str) else None
+
+
+def _clock(features: Preprocessor, batch: Batch, rows: Rows) -> str | None:
+    """The column that moves exactly with times that were given as plain values."""
+    if rows.time is None or not features.numbers:
+        return None
+    some = subsample(np.flatnonzero(~np.isnan(rows.time)), 500)
+    numbers, time = (each - each.mean(0) for each in (batch[NUMBERS][some].astype(float), rows.time[some]))
+    agrees = np.flatnonzero(time @ numbers > 0.9999 * np.linalg.norm(time) * np.linalg.norm(numbers, axis=0))
+    return features.numbers[agrees[0]].column if len(agrees) else None
+
+
+def _encoded(
+    X: Any, named: bool, settings: Settings, dropped: list[str], time: str | None
+) -> tuple[Preprocessor, Batch, list[Finding]]:
+    specs = _specs(X, settings, dropped, time) if isinstance(X, Table) else []
     findings = [Finding("reading", [spec.name], spec.note) for spec in specs if spec.note]
     for spec in specs:
         if spec.reason in WHY_IGNORED:
@@ -74,9 +98,13 @@ def _encoded(X: Any, named: bool, settings: Settings, dropped: list[str]) -> tup
     return features, batch, findings + noticed
 
 
-def _specs(X: Table, settings: Settings, dropped: list[str]) -> list[ColumnSpec]:
+def _specs(X: Table, settings: Settings, dropped: list[str], time: str | None) -> list[ColumnSpec]:
     types = {**settings.types, **{find_column(name, X.columns, option("drop")): "ignored" for name in dropped}}
     specs = read_columns(X, types)
+    # A count of the rows is no input, unless it is the time.
+    specs = [
+        read_column(X[x.name], "number", beside=X) if (x.name, x.reason) == (time, "row counter") else x for x in specs
+    ]
     used = [spec for spec in specs if spec.kind != "ignored"]
     if [spec.kind for spec in used] == ["category"] and not settings.types and _are_phrases(X.head(1000)[used[0].name]):
         return read_columns(X, {**types, used[0].name: "text"})

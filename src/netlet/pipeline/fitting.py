@@ -1,6 +1,6 @@
 """One fit from start to end. Each step has a file of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from time import perf_counter
@@ -10,15 +10,17 @@ import numpy as np
 import torch
 
 from netlet.evaluation import checks, splits
-from netlet.evaluation.metrics import Scorer
 from netlet.evaluation.results import HeldOut
+from netlet.findings import Finding
 from netlet.learners.registry import choose_learner
+from netlet.model.drift import DriftMonitor
 from netlet.model.member import RunOptions
 from netlet.parallel.workers import Progress, limited_threads, unwatched
-from netlet.pipeline import diagnosis
+from netlet.pipeline import diagnosis, remedies
 from netlet.pipeline.assembling import assemble
+from netlet.pipeline.assessing import Assessment
 from netlet.pipeline.copies import find_copies
-from netlet.pipeline.cross_validation import CrossValidator, FoldResult
+from netlet.pipeline.cross_validation import CrossValidator
 from netlet.pipeline.dataset import Dataset
 from netlet.pipeline.importance import importances
 from netlet.pipeline.result import FitResult
@@ -47,7 +49,7 @@ def fit(
     seed = 0 if search and settings.random_state is None else settings.seed()
     with limited_threads(threads), _usual_torch():
         data = Dataset.read(X, y, task_type, roles, settings)
-        learner = choose_learner(settings, data.features)(settings, data.task, data.features, data.batch)
+        learner = choose_learner(settings, data.task, data.features)(settings, data.task, data.features, data.batch)
         result = _learn(
             CrossValidator(learner, data, seed, threads), search.clock(progress) if search else progress, search
         )
@@ -68,8 +70,9 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
 
     # Folds that look forward never learn the latest rows, which matter most.
     refits = plan.refits or min(learner.plan.folds, splits.TIME_FOLDS) * split.forward
-    work = [len(split.folds), refits, len(split.scored_folds) * bool(leaks)]
-    training, refitting, retraining = (_stage(progress, work, place) for place in range(3))
+    entities = None
+    work = [len(split.folds), refits, *(len(split.scored_folds) * bool(each) for each in (leaks, entities))]
+    training, refitting, unleaking, regrouping = (_stage(progress, work, place) for place in range(4))
     if search:
         validator = replace(validator, candidates=search.run(validator, split.folds, sum(work), progress))
     results = kept = validator.train(split.folds, training)
@@ -77,33 +80,35 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
         stops = np.mean([[each.stop for each in result.variants] for result in results], axis=0).tolist()
         kept = validator.train([splits.Fold.of_training(np.arange(len(data.rows)))] * refits, refitting, stops, 1)
 
-    judged, rows = results[-len(split.scored_folds) :], data.rows[split.scored]
-    scorer = Scorer(data.task, rows.target, rows.weight, split.clusters[split.scored])
-    predicted, (constant, linear) = validator.predictions(judged), validator.baselines(judged)
-    scores = scorer.scores(predicted, constant, split.method)
+    assessed = Assessment(validator, split, results[-len(split.scored_folds) :])
+    scorer, predicted, (constant, linear) = assessed.scorer, assessed.predicted, validator.baselines(assessed.results)
+    scores, groups = scorer.scores(predicted, constant, split.method), list[Finding]()
     scores.baselines["linear"] = scorer.metrics(linear)
     if leaks:
-        honest = diagnosis.predictions_without(leaks, validator, split, retraining)
-        scores.without_leaks = scorer.metrics(constant if honest is None else honest)
-        leaks = diagnosis.with_remedy(leaks, data.task.main_metric, scores.metrics, scores.without_leaks)
+        scores.without_leaks, leaks = remedies.without_leaks(leaks, assessed, scores, unleaking)
+    if entities:
+        scores.on_new_groups, groups = remedies.on_new_groups(entities, leaks, assessed, scores, regrouping)
     findings = [
         *leaks,
+        *groups,
         *checks.against_baselines(scorer, predicted, constant, None if settings.model == "linear" else linear),
         *([] if split.forward else diagnosis.time_order(data)),
-        *data.task.findings(data.rows.target, split.scored, data.rows.places),
+        *data.task.findings(data.rows.target, split.scored),
         *repeated,
         *data.findings,
     ]
+    shares = importances(data, assessed.results, strengths, RunOptions(validator.threads, settings.engine))
+    task, drift = data.task.calibrated(assessed.evidence(shares)), DriftMonitor.fit(data.features, data.batch, shares)
     return FitResult(
-        model=assemble(validator, data.task.calibrated(rows.target, predicted), results, kept),
+        model=assemble(validator, task, drift, results, kept),
         settings=settings,
         scores=scores,
         findings=findings,
-        importances=importances(data, judged, strengths, RunOptions(validator.threads, settings.engine)),
+        importances=shares,
         engine=kept[0].variants[0].engine,
         engine_reason=kept[0].variants[0].reason,
         rows=len(data.rows),
-        held_out=_held_out(data, split.scored, predicted, judged),
+        held_out=_held_out(assessed),
     )
 
 
@@ -111,10 +116,10 @@ def _stage(progress: Progress, work: list[int], place: int) -> Progress:
     return lambda share: progress(0.98 * (sum(work[:place]) + work[place] * share) / sum(work))
 
 
-def _held_out(data: Dataset, scored: np.ndarray, predicted: np.ndarray, results: Sequence[FoldResult]) -> HeldOut:
-    order = np.argsort(scored)
-    scored, predicted = scored[order], predicted[order]
-    rows = data.rows[scored]
+def _held_out(assessed: Assessment) -> HeldOut:
+    data, order = assessed.validator.data, np.argsort(assessed.split.scored)
+    scored, prediction = assessed.split.scored[order], assessed.prediction[order]
+    rows, predicted = data.rows[scored], prediction.values
     losses = data.task.loss.of_predictions(rows.target, predicted)
     # Pictures are far larger than a table's rows.
     random = np.random.default_rng(0).permutation(len(scored))[: SAMPLE_ROWS // (1 if data.features.columns else 10)]
@@ -124,10 +129,11 @@ def _held_out(data: Dataset, scored: np.ndarray, predicted: np.ndarray, results:
         rows=rows.places,
         truth=rows.target,
         predicted=predicted,
+        batch=prediction.batch,
         losses=losses,
         weight=rows.weight,
         time=(rows.time * 1000).astype("datetime64[ms]") if rows.time is not None and rows.dated else rows.time,
-        curves=[each.curve for result in results for each in result.variants if each.curve.epochs],
+        curves=[each.curve for result in assessed.results for each in result.variants if each.curve.epochs],
         sampled=sampled,
         random=len(random),
         sample=data.X[scored[sampled]],

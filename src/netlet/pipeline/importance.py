@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from netlet.encoders.base import Batch, Encoder, take
-from netlet.model.member import RunOptions, weighted_outputs
+from netlet.batches import Batch, take
+from netlet.encoders.base import Encoder
+from netlet.model.member import RunOptions
 from netlet.pipeline.cross_validation import FoldResult
 from netlet.pipeline.dataset import Dataset
 from netlet.sampling import subsample
@@ -37,7 +38,7 @@ def importances(
 
 
 def _loss(data: Dataset, result: FoldResult, rows: np.ndarray, batch: Batch, options: RunOptions) -> float:
-    outputs = weighted_outputs([result.variants[0].member], np.ones((1, data.task.outputs), np.float32), batch, options)
+    outputs = result.first_outputs(batch, options)
     losses = data.task.loss.of_tensors(torch.from_numpy(outputs), torch.from_numpy(result.job.target[rows]))
     return float(losses.numpy() @ result.job.weights(rows))
 

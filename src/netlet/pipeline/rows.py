@@ -75,7 +75,7 @@ def read_rows(X: Any, target: np.ndarray, roles: Roles, types: Mapping[str, str]
     if roles.sample_weight is not None:
         rows = replace(rows, weight=_weights(column("sample_weight"), table))
     if roles.groups is not None:
-        rows = replace(rows, groups=_groups(column("groups")))
+        rows = replace(rows, groups=group_numbers(column("groups")))
     if roles.time is not None:
         cells = column("time")
         times, dated = _times(cells, types.get(match_column(cells.name, types) or ""), table)
@@ -93,7 +93,7 @@ def _weights(cells: pl.Series, beside: Table | None) -> np.ndarray:
     return weights
 
 
-def _groups(cells: pl.Series) -> np.ndarray:
+def group_numbers(cells: pl.Series) -> np.ndarray:
     """A row whose group is blank is a group by itself."""
     groups = Categories.of(cells)
     codes = groups.codes.astype(np.int64)

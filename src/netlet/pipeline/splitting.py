@@ -17,10 +17,12 @@ MOST_HELD_OUTPUTS = 4_000_000  # in one fold, so that thousands of classes fit i
 
 @dataclass(frozen=True)
 class Split:
+    plan: Plan
     folds: list[Fold]
     clusters: np.ndarray  # rows with the same number are not independent
     forward: bool  # in time
     grouped: bool
+    missed: float  # the share of the rows that no model could get right without having seen them
     searched: bool = False  # then only the last fold is scored, since the search sees all other rows
 
     @property
@@ -44,6 +46,7 @@ class Split:
 def split_rows(data: Dataset, copies: Copies, plan: Plan, seed: int) -> Split:
     rows, task, random = data.rows, data.task, np.random.default_rng(seed)
     units, scorable = copies.sets, task.scorable(rows.target, copies.sets)
+    missed = float(np.average(~scorable, weights=rows.weight))
     if rows.time is not None and copies.together:  # a later copy of an earlier row would be scored from memory
         earliest = np.full(len(rows), np.inf)
         np.fmin.at(earliest, copies.sets, rows.time)
@@ -64,4 +67,4 @@ def split_rows(data: Dataset, copies: Copies, plan: Plan, seed: int) -> Split:
         units = splits.stretches(rows.time, np.concatenate([fold.held for fold in folds]))
     else:
         folds = splits.forward_group_folds(rows.time, units, scorable, plan.folds, random)
-    return Split(folds, spill(units), rows.time is not None, rows.groups is not None)
+    return Split(plan, folds, spill(units), rows.time is not None, rows.groups is not None, missed)

@@ -17,6 +17,7 @@ _MEANINGS = {
 }
 _GRAVE = {
     "leak": "Suspected leak",
+    "group": "Repeated people or things",
     "baseline": "Weak result",
     "time_order": "Rows in time order",
     "extreme_target": "Extreme targets",
@@ -39,7 +40,12 @@ def verdict(view: View) -> str:
     text += f" {view.guess} gives {metric_value(key, scores.baselines['constant'][key])}."
     if scores.without_leaks:
         honest = metric_value(key, scores.without_leaks[key])
-        text += f" But the answer seems to leak in through {_leaks(view)}, without which the model gives {honest}."
+        text += (
+            f" But the answer seems to leak in through {_named(view, 'leak')}, without which the model gives {honest}."
+        )
+    if scores.on_new_groups:
+        honest = metric_value(key, scores.on_new_groups[key])
+        text += f" For values of {_named(view, 'group')} that it has not seen, it gives {honest}."
     return text
 
 
@@ -72,7 +78,8 @@ def _ranking(view: View, scores: Scores) -> Ranking:
     key = view.task.main_metric
     rivals = {
         "This model": scores.metrics,
-        f"Without {_leaks(view)}": scores.without_leaks,
+        f"Without {_named(view, 'leak')}": scores.without_leaks,
+        f"On a new {_named(view, 'group')}": scores.on_new_groups,
         "A linear model": scores.baselines.get("linear"),
         view.guess: scores.baselines.get("constant"),
     }
@@ -85,5 +92,5 @@ def _ranking(view: View, scores: Scores) -> Ranking:
     return Ranking("Against the baselines", entries, caption=caption)
 
 
-def _leaks(view: View) -> str:
-    return shorten(", ".join(f"“{name}”" for name in columns_named(view.result.findings, "leak")), 100)
+def _named(view: View, kind: str) -> str:
+    return shorten(", ".join(f"“{name}”" for name in columns_named(view.result.findings, kind)), 100)

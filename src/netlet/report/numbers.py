@@ -8,6 +8,7 @@ from netlet.evaluation.results import HeldOut
 from netlet.report import charts
 from netlet.report.page import Block, Chart, Table
 from netlet.report.view import Function, View
+from netlet.tasks.evidence import Prediction
 from netlet.tasks.regression import Regression
 from netlet.wording import number, shorten
 
@@ -24,7 +25,11 @@ class NumberView(View):
     task: Regression
 
     def answers(self) -> list[Block]:
-        names, metrics, (lower, upper) = self.names, self.result.scores.metrics, self.task.bounds(self.held.predicted)
+        names, metrics, (lower, upper) = (
+            self.names,
+            self.result.scores.metrics,
+            self.task.bounds(Prediction(self.held.predicted, self.held.batch)),
+        )
         shown: list[Block] = []
         if len(names) > 1:
             rows = [[name, *(metrics.get(f"{key}[{name}]") for key in ("rmse", "mae", "r2"))] for name in names]

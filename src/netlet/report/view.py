@@ -34,7 +34,7 @@ class View(ABC):
 
     def predict(self, rows: Any) -> np.ndarray:
         """The rows are made up or known, so what the model notices in them is of no interest."""
-        return self.model.predict(rows, RunOptions(1, self.result.settings.engine))[0]
+        return self.model.predict(rows, RunOptions(1, self.result.settings.engine))[0].values
 
     def picture_title(self) -> str | None:
         return None

@@ -12,6 +12,7 @@ from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import Finding
 from netlet.onnx_graph import Graph, Node
+from netlet.tasks.evidence import Evidence, Prediction
 from netlet.tasks.losses import Hints, Loss
 from netlet.terms import option
 
@@ -24,6 +25,11 @@ class Measure(NamedTuple):
     influence: np.ndarray  # of each row on the value; they sum to 0
     span: Literal["share", "positive", "up to 1"] = "positive"
     chance: float | None = None  # its value for any constant prediction, if that is fixed
+
+    @property
+    def shortfall(self) -> float:
+        """How far it is from perfect."""
+        return self.value if self.span == "positive" else 1 - self.value
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,11 @@ class Task(ABC):
         return len(self.labels)
 
     @property
+    def limits(self) -> np.ndarray:
+        """(2, outputs): the least and the greatest unscaled outputs."""
+        return np.outer([-np.inf, np.inf], np.ones(self.outputs))
+
+    @property
     def hints(self) -> Hints:
         return self.loss.hints(self.outputs)
 
@@ -72,10 +83,15 @@ class Task(ABC):
     def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
         """The target as an array, and which rows are not blank."""
 
-    def check(self, target: np.ndarray) -> None:
-        """Refuse a target that cannot be learned."""
+    def slips(self, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+        """Which rows to leave out as plainly mistaken. `places` are the rows' numbers in X."""
+        return np.zeros(len(target), bool), []
+
+    def settled(self, target: np.ndarray, extrapolates: bool) -> Self:
+        """The task for the rows that count, unless they cannot be learned."""
         if len(target) == 1:
             raise NetletError("There is only 1 sample, and a model needs at least two.")
+        return self
 
     def emphasis(self, class_weight: Any, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         """Each row's further weight in training."""
@@ -86,7 +102,7 @@ class Task(ABC):
     # Splitting
 
     def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        """Which rows may be held out. Rows with the same number in `copies` count as one."""
+        """Which rows may be held out. The others count as wrong. Rows with the same number in `copies` are one case."""
         return np.ones(len(target), bool)
 
     @abstractmethod
@@ -103,13 +119,13 @@ class Task(ABC):
     def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
         """The metrics. `shares` are the rows' weights, and sum to 1."""
 
-    @abstractmethod
-    def findings(self, target: np.ndarray, scored: np.ndarray, places: np.ndarray) -> list[Finding]:
-        """About the target of a fit. `scored` are the rows that were held out, and `places` the rows' numbers in X."""
+    def findings(self, target: np.ndarray, scored: np.ndarray) -> list[Finding]:
+        """About the target of a fit. `scored` are the rows that were held out."""
+        return []
 
     @abstractmethod
     def evaluation(
-        self, truth: np.ndarray, predicted: np.ndarray, weight: Any
+        self, truth: np.ndarray, prediction: Prediction, weight: Any
     ) -> tuple[dict[str, float], list[Finding]]:
         """The metrics and findings that only new rows can have."""
 
@@ -127,7 +143,11 @@ class Task(ABC):
 
     # Answering
 
-    def calibrated(self, truth: np.ndarray, predicted: np.ndarray) -> Self:
+    def activate(self, unscaled: np.ndarray) -> np.ndarray:
+        """Predictions from a model's outputs."""
+        return self.loss.activate(unscaled)
+
+    def calibrated(self, evidence: Evidence) -> Self:
         """The task with whatever it learns from held-out predictions."""
         return self
 
@@ -136,11 +156,11 @@ class Task(ABC):
         """What an estimator's `predict` gives."""
 
     @abstractmethod
-    def frame(self, predicted: np.ndarray) -> pl.DataFrame:
+    def frame(self, prediction: Prediction) -> pl.DataFrame:
         """The columns that `netlet predict` adds."""
 
     @abstractmethod
-    def describe(self, predicted: np.ndarray) -> list[str]:
+    def describe(self, prediction: Prediction) -> list[str]:
         """One row's prediction, in lines for a person."""
 
     @abstractmethod
@@ -160,7 +180,7 @@ class Task(ABC):
         return label
 
     @abstractmethod
-    def export(self, graph: Graph, outputs: Node) -> dict[str, Any]:
+    def export(self, graph: Graph, outputs: Node, batch: dict[str, Node]) -> dict[str, Any]:
         """Add the answers to an ONNX graph, from the unscaled outputs. Return what its metadata should say of them."""
 
     @abstractmethod

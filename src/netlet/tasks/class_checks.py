@@ -15,7 +15,10 @@ def rare_classes(target: np.ndarray, scored: np.ndarray, classes: np.ndarray, na
     unscored = np.bincount(target[scored], minlength=len(classes)) == 0
     findings = []
     for which, consequence in (
-        (unscored, "learned but not scored, since none of the rows could be held out"),
+        (
+            unscored,
+            "learned, but never held out. A class of one row counts as wrong in the accuracy, like a new one",
+        ),
         (~unscored & (sizes < RARE), "too rare to learn or to score reliably"),
     ):
         if len(rare := np.flatnonzero(which & (sizes > 0))):

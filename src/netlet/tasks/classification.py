@@ -16,6 +16,7 @@ from netlet.onnx_graph import Graph, Node
 from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
 from netlet.tasks.class_checks import rare_classes, similar_classes, telling_flags
 from netlet.tasks.cross_entropy import CrossEntropy, chance_of_truth, softmax
+from netlet.tasks.evidence import Prediction
 from netlet.tasks.labels import label_from_json, label_to_json, read_labels
 from netlet.tasks.targets import target_names
 from netlet.terms import option, term
@@ -57,9 +58,10 @@ class Classification(Task):
         places = vocabulary.lookup(Categories(list(map(canonical, labels.tolist())), codes))
         return np.maximum(places, -1).astype(np.int64), places != MISSING
 
-    def check(self, target: np.ndarray) -> None:
+    def settled(self, target: np.ndarray, extrapolates: bool) -> Self:
         if target.min() == target.max():
             raise NetletError(f"{self.names[0]!r} has only one class, and a classifier needs at least two.")
+        return self
 
     def emphasis(self, class_weight: Any, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         if class_weight == "balanced":
@@ -122,11 +124,11 @@ class Classification(Task):
             area = min(float(within @ placed / 2), 1.0)
             yield Measure("auc", area, within * (placed - area), "share", chance=0.5)
 
-    def findings(self, target: np.ndarray, scored: np.ndarray, places: np.ndarray) -> list[Finding]:
+    def findings(self, target: np.ndarray, scored: np.ndarray) -> list[Finding]:
         return rare_classes(target, scored, self.classes, self.names) + similar_classes(self.classes, self.names)
 
     def evaluation(
-        self, truth: np.ndarray, predicted: np.ndarray, weight: Any
+        self, truth: np.ndarray, prediction: Prediction, weight: Any
     ) -> tuple[dict[str, float], list[Finding]]:
         count = int(np.count_nonzero(truth < 0))
         message = f"Counted {counted(count, 'row')} as wrong for having a label that training never saw."
@@ -152,12 +154,14 @@ class Classification(Task):
     def answers(self, predicted: np.ndarray) -> np.ndarray:
         return self.classes[predicted.argmax(1)]
 
-    def frame(self, predicted: np.ndarray) -> pl.DataFrame:
+    def frame(self, prediction: Prediction) -> pl.DataFrame:
+        predicted = prediction.values
         labels = pl.Series("prediction", self.labels if self.classes.dtype == object else self.classes, strict=False)
         chances = [pl.Series(f"p_{label}", values) for label, values in zip(self.classes, predicted.T, strict=True)]
         return pl.DataFrame([labels.gather(predicted.argmax(1)), *chances])
 
-    def describe(self, predicted: np.ndarray) -> list[str]:
+    def describe(self, prediction: Prediction) -> list[str]:
+        predicted = prediction.values
         likeliest = np.argsort(-predicted[0], kind="stable")[:MOST_DESCRIBED]
         chances = (f"{self.labels[place]} {predicted[0, place]:.1%}" for place in likeliest)
         return [str(self.labels[likeliest[0]]), ", ".join(chances)]
@@ -177,7 +181,7 @@ class Classification(Task):
     def quantity(self, label: str) -> str:
         return f"log odds of {label}"
 
-    def export(self, graph: Graph, outputs: Node) -> dict[str, Any]:
+    def export(self, graph: Graph, outputs: Node, batch: dict[str, Node]) -> dict[str, Any]:
         labels = self.classes if self.classes.dtype.kind in "biuf" else np.array(list(map(str, self.classes)), object)
         likeliest = outputs.cast(np.float32).apply("ArgMax", axis=1, keepdims=0)
         graph.output("prediction", graph.apply("Gather", labels, likeliest), labels.dtype)

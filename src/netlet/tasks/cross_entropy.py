@@ -19,6 +19,7 @@ class CrossEntropy(Loss):
             curvature=0.5 / outputs,
             suffers_noise=False,
             smooths_labels=True,
+            has_trends=False,
             number_penalty=1.0,
             word_penalty=2.0,
             text_rate=min(outputs / 2, 16) ** 0.5,

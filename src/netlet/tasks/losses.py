@@ -29,6 +29,7 @@ class Hints:
     curvature: float  # the loss's second derivative, roughly
     suffers_noise: bool  # whether noise in training, as from dropout or from moving a picture, shows in predictions
     smooths_labels: bool
+    has_trends: bool  # whether outputs may go on rising or falling with time
     number_penalty: float  # the ridge penalty on a linear model's numbers, when there are rows to spare
     word_penalty: float
     text_rate: float  # a factor for the learning rate of a text's network,

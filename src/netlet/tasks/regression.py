@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,11 @@ from netlet.columns.cells import parse_cells
 from netlet.columns.specs import read_column
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.findings import Finding, counted
+from netlet.findings import Finding
 from netlet.onnx_graph import Graph, Node
 from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
+from netlet.tasks.evidence import Evidence, Prediction
+from netlet.tasks.extremes import far_out, limits
 from netlet.tasks.formulas import formulas
 from netlet.tasks.intervals import ConformalIntervals
 from netlet.tasks.squared_error import SquaredError
@@ -22,7 +25,6 @@ from netlet.terms import term
 
 MOST_TARGETS = 1_000
 MOST_SUMMED = 500  # columns among which a formula is looked for
-FAR_OUT = 10  # times the range that holds nearly all targets
 ANSWERS = ("prediction", "lower", "upper")
 
 
@@ -34,11 +36,16 @@ class Regression(Task):
     flag_limit = 0.975
     directions = ("Raised by", "Lowered by")
     flat: bool  # whether predictions have the shape (rows,) rather than (rows, targets)
+    ends: np.ndarray | None = None  # (2, targets) values that the target never passes
     intervals: ConformalIntervals | None = None  # once it is calibrated
 
     @property
     def labels(self) -> list[Any]:
         return self.names
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        return super().limits if self.ends is None else self.ends
 
     @classmethod
     def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
@@ -53,6 +60,14 @@ class Regression(Task):
             raise NetletError(f"The model predicts {len(self.names)} targets, but y has {len(columns)}.")
         named = {cells.name: cells for cells in columns}
         return _numbers([named[name] for name in self.names] if named.keys() == set(self.names) else columns, beside)
+
+    def slips(self, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+        found = [far_out(values, name, places) for name, values in zip(self.names, target.T, strict=True)]
+        return np.any([slips for slips, _ in found], 0), [each for _, findings in found for each in findings]
+
+    def settled(self, target: np.ndarray, extrapolates: bool) -> Self:
+        ends = np.transpose([limits(values, extrapolates) for values in target.T])
+        return replace(super().settled(target, extrapolates), ends=ends)
 
     def strata(self, target: np.ndarray, units: np.ndarray) -> np.ndarray:
         means = np.bincount(units, target[:, 0]) / np.bincount(units)
@@ -70,26 +85,10 @@ class Regression(Task):
             for name, own in zip(self.names, each, strict=True):
                 yield from (measure._replace(name=f"{measure.name}[{name}]") for measure in own)
 
-    def findings(self, target: np.ndarray, scored: np.ndarray, places: np.ndarray) -> list[Finding]:
-        """Squared errors let one mistyped target, or a code such as 99999, spoil every prediction."""
-        findings = []
-        for name, values in zip(self.names, target.T, strict=True):
-            low, middle, high = np.quantile(values, [0.02, 0.5, 0.98], method="nearest")
-            far = np.abs(values - middle) > FAR_OUT * (high - low)
-            if high > low and np.square(values[far] - middle).sum() > 0.9 * np.square(values - middle).sum():
-                row = np.abs(values - middle).argmax()
-                message = (
-                    f"Most of {name!r} lies from {low:,.6g} to {high:,.6g}, but it is far beyond that in "
-                    f"{counted(int(far.sum()), 'row')}, such as row {places[row] + 1:,}. This sways "
-                    "the score and every prediction. Correct or blank a slip; otherwise predict the logarithm."
-                )
-                findings.append(Finding("extreme_target", [name], message))
-        return findings
-
     def evaluation(
-        self, truth: np.ndarray, predicted: np.ndarray, weight: Any
+        self, truth: np.ndarray, prediction: Prediction, weight: Any
     ) -> tuple[dict[str, float], list[Finding]]:
-        lower, upper = self.bounds(predicted)
+        lower, upper = self.bounds(prediction)
         return {"coverage": float(np.average(((lower <= truth) & (truth <= upper)).mean(1), weights=weight))}, []
 
     def follows_itself(self, target: np.ndarray) -> bool:
@@ -115,24 +114,27 @@ class Regression(Task):
         for values in target.T:
             yield from formulas(terms, [name for name in ranked if name in suspects.leaking], values)
 
-    def calibrated(self, truth: np.ndarray, predicted: np.ndarray) -> Self:
-        return replace(self, intervals=ConformalIntervals.measure(truth, predicted))
+    def activate(self, unscaled: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(unscaled, self.limits[0]), self.limits[1])
 
-    def bounds(self, predicted: np.ndarray, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def calibrated(self, evidence: Evidence) -> Self:
+        return replace(self, intervals=ConformalIntervals.measure(evidence))
+
+    def bounds(self, prediction: Prediction, coverage: float = 0.9) -> list[np.ndarray]:
         assert self.intervals
-        return self.intervals.bounds(predicted, coverage)
+        return list(map(self.activate, self.intervals.bounds(prediction, coverage)))
 
     def answers(self, predicted: np.ndarray) -> np.ndarray:
         return predicted[:, 0] if self.flat else predicted
 
-    def frame(self, predicted: np.ndarray) -> pl.DataFrame:
+    def frame(self, prediction: Prediction) -> pl.DataFrame:
         """With several targets, each name ends in its target's."""
-        tables = dict(zip(ANSWERS, (predicted, *self.bounds(predicted)), strict=True))
+        tables = dict(zip(ANSWERS, (prediction.values, *self.bounds(prediction)), strict=True))
         endings = [f"_{name}" for name in self.names] if self.outputs > 1 else [""]
         return pl.DataFrame({kind + end: tables[kind][:, at] for at, end in enumerate(endings) for kind in tables})
 
-    def describe(self, predicted: np.ndarray) -> list[str]:
-        answers = zip(self.names, *(each[0] for each in (predicted, *self.bounds(predicted))), strict=True)
+    def describe(self, prediction: Prediction) -> list[str]:
+        answers = zip(self.names, *(each[0] for each in (prediction.values, *self.bounds(prediction))), strict=True)
         return [f"{name}: {value:,.5g} (90% interval {low:,.5g} to {high:,.5g})" for name, value, low, high in answers]
 
     def explanations(self, outputs: np.ndarray) -> list[np.ndarray]:
@@ -141,9 +143,11 @@ class Regression(Task):
     def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         return np.eye(self.outputs)[chosen]
 
-    def export(self, graph: Graph, outputs: Node) -> dict[str, Any]:
+    def export(self, graph: Graph, outputs: Node, batch: dict[str, Node]) -> dict[str, Any]:
         assert self.intervals
-        for name, values in zip(ANSWERS, (outputs, *self.intervals.export(outputs)), strict=True):
+        outputs = outputs.clip(*self.limits)
+        bounds = (each.clip(*self.limits) for each in self.intervals.export(outputs, batch))
+        for name, values in zip(ANSWERS, (outputs, *bounds), strict=True):
             shaped = values.apply("Squeeze", [1]) if self.flat else values
             graph.output(name, shaped, float, [] if self.flat else [self.outputs])
         return {}
@@ -153,7 +157,7 @@ class Regression(Task):
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(state["names"], state["flat"], ConformalIntervals(**state["intervals"]))
+        return cls(state["names"], state["flat"], state["ends"], ConformalIntervals.restore(state["intervals"]))
 
 
 def _numbers(columns: list[pl.Series], beside: Table | None) -> tuple[np.ndarray, np.ndarray]:

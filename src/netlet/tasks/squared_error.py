@@ -17,6 +17,7 @@ class SquaredError(Loss):
             curvature=1.0,
             suffers_noise=True,
             smooths_labels=False,
+            has_trends=True,
             number_penalty=1e-4,  # as good as plain least squares
             word_penalty=20.0,
             text_rate=0.06,  # no calibration undoes overfitting

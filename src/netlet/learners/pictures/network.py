@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netlet.encoders.base import Batch
+from netlet.batches import Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
 from netlet.learners.base import Job, Learner, Plan, Trained
@@ -22,6 +22,7 @@ from netlet.nets.registry import build_network
 from netlet.parallel.workers import Progress, unwatched
 from netlet.sampling import subsample
 from netlet.settings import Settings
+from netlet.tasks.base import Task
 from netlet.tasks.losses import Loss
 from netlet.training.optimizers import new_optimizer
 
@@ -37,7 +38,7 @@ class PictureLearner(Learner):
     subject = SUBJECT
 
     @staticmethod
-    def suits(settings: Settings, features: Preprocessor) -> bool:
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
         return features.kind == "pictures"
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[PictureOptions]]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from netlet.encoders.base import CODES, NUMBERS
+from netlet.batches import CODES, NUMBERS
 from netlet.learners.base import Job
 from netlet.learners.table.bins import place_bins
 from netlet.learners.table.options import TableOptions

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from netlet.encoders.base import CODES, NUMBERS, TABLE, Batch
+from netlet.batches import CODES, NUMBERS, TABLE, Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
 from netlet.learners.base import Job, Learner, Plan, Trained
@@ -21,6 +21,7 @@ from netlet.nets.registry import Config, build_network
 from netlet.parallel.workers import Progress
 from netlet.sampling import subsample
 from netlet.settings import Settings
+from netlet.tasks.base import Task
 from netlet.terms import option
 
 MOST_TERMS = 20_000
@@ -38,7 +39,7 @@ class LinearLearner(Learner):
     subject = "the linear model"
 
     @staticmethod
-    def suits(settings: Settings, features: Preprocessor) -> bool:
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
         return settings.model == "linear"
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[NoOptions]]:
@@ -51,8 +52,8 @@ class LinearLearner(Learner):
         return Plan(refits=1), [self.settings.applied_to(NoOptions(), self.subject)]
 
     def train(self, job: Job, progress: Progress) -> Trained:
-        config = _config(self, self.settings.polynomial, self.settings.sinusoids)
-        network = _solved(self, job, config, rough=False)
+        config = linear_config(self, self.settings.polynomial, self.settings.sinusoids)
+        network = solved_linear(self, job, config, rough=False)
         outputs = [_outputs(network, job, job.fold.held)] * (len(job.fold.validators) + 1)
         return Trained(Member.of(network, config, TABLE), outputs, "solver", "a linear model is solved directly")
 
@@ -62,10 +63,10 @@ class LinearLearner(Learner):
 
 def linear_baseline(learner: Learner, job: Job, rows: np.ndarray | slice) -> np.ndarray:
     """The outputs for `rows` of a rough linear model of the shared inputs."""
-    return _outputs(_solved(learner, job, _config(learner), rough=True), job, rows)
+    return _outputs(solved_linear(learner, job, linear_config(learner), rough=True), job, rows)
 
 
-def _config(learner: Learner, polynomial: int = 1, sinusoids: int = 0) -> Config:
+def linear_config(learner: Learner, polynomial: int = 1, sinusoids: int = 0) -> Config:
     numbers = learner.features.numbers
     sizes = {"numbers": len(numbers), "blanks": sum(feature.has_blanks for feature in numbers)}
     sizes |= {"codes": learner.features.blank_codes[-1], "outputs": learner.task.outputs}
@@ -78,7 +79,7 @@ def _outputs(network: LinearTable, job: Job, rows: np.ndarray | slice) -> np.nda
 
 
 @torch.no_grad()
-def _solved(learner: Learner, job: Job, config: Config, *, rough: bool) -> LinearTable:
+def solved_linear(learner: Learner, job: Job, config: Config, *, rough: bool) -> LinearTable:
     """Solve for the coefficients on the job's training rows. A `rough` fit stops sooner."""
     network = build_network(config)
     cells = MOST_CELLS // 20 if rough else MOST_CELLS

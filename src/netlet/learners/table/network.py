@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from netlet.encoders.base import NUMBERS, TABLE, Batch
+from netlet.batches import NUMBERS, TABLE, Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.learners.base import Job, Learner, Plan, Trained
 from netlet.learners.loop import Schedule, named_optimizer, train_network
@@ -20,6 +20,7 @@ from netlet.nets.registry import Config, build_network
 from netlet.nets.table import TableNetwork
 from netlet.parallel.workers import Progress
 from netlet.settings import Settings
+from netlet.tasks.base import Task
 from netlet.training.optimizers import new_optimizer
 
 ROWS_FOR_ALL_FOLDS = 35_000  # a larger table gains more from long training than from many folds
@@ -39,7 +40,7 @@ class TableLearner(Learner):
     tunable = True
 
     @staticmethod
-    def suits(settings: Settings, features: Preprocessor) -> bool:
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
         return True
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[TableOptions]]:
@@ -54,7 +55,11 @@ class TableLearner(Learner):
         network.layers.dropout = min(chosen.dropout * share, MOST_DROPOUT)
         initialise(network, job, self.task)
         optimizer, schedule = _optimizer(network, chosen, self.settings), _schedule(job, chosen, self.settings)
-        return train_network(self, job, progress, network, config, TABLE, optimizer, schedule)
+        return train_network(self, job, progress, *self.complete(network, config, job), TABLE, optimizer, schedule)
+
+    def complete(self, table: TableNetwork, config: Config, job: Job) -> tuple[nn.Module, Config]:
+        """The network with any parts that are not trained by steps."""
+        return table, config
 
     def baseline(self, job: Job) -> np.ndarray:
         return linear_baseline(self, job, job.fold.held)

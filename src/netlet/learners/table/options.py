@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from netlet.learners.base import Plan
-from netlet.settings import COUNT, Activation, Amount, Count, CountOrZero, Positive, Share, Widths
+from netlet.settings import COUNT, Activation, Amount, Count, CountOrZero, Flag, Positive, Share, Widths
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class TableOptions:
     steps: Count = 1_900  # for 4,000 training rows in batches of 128; more rows get more
     checks: Count = 14
     patience: Count = 5
+    trend: Flag = True
 
 
 # Each does best on another sort of table, and their errors differ enough for the blend to beat them all.
@@ -82,6 +83,7 @@ PERIODIC = TableOptions(
     scale_rate=16.0,
     bin_rate=0.4,
     steps=1_500,
+    trend=False,  # so that held-out rows can speak against the trend
 )
 # The folds, and the variants that are trained on each.
 EFFORTS: dict[str, tuple[Plan, list[TableOptions]]] = {

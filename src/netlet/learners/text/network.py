@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netlet.encoders.base import NUMBERS, Batch, as_tensor
+from netlet.batches import NUMBERS, Batch, as_tensor
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.encoders.texts import TextEncoder
 from netlet.errors import NetletError
@@ -37,7 +37,7 @@ class TextLearner(Learner):
     subject = "a text alone"
 
     @staticmethod
-    def suits(settings: Settings, features: Preprocessor) -> bool:
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
         return features.text_column is not None
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[TextOptions]]:

@@ -12,19 +12,20 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from netlet.encoders.base import NUMBERS, TABLE, Batch, as_tensor
+from netlet.batches import NUMBERS, TABLE, Batch, as_tensor
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.encoders.texts import TextEncoder
 from netlet.evaluation.splits import Fold
 from netlet.learners.base import Job, Learner, Plan, Trained
-from netlet.learners.table.linear import LinearLearner, linear_baseline
-from netlet.learners.table.network import TableLearner
+from netlet.learners.table.linear import linear_baseline
+from netlet.learners.table.registry import TABLE_LEARNERS
 from netlet.learners.text.baseline import word_baseline
 from netlet.learners.text.network import TextLearner
 from netlet.learners.text.options import needed_folds
 from netlet.model.member import Member
 from netlet.parallel.workers import Progress, unwatched
 from netlet.settings import Settings
+from netlet.tasks.base import Task
 
 INNER_FOLDS = {"quick": 3, "normal": 4, "best": 8}
 MUCH_TEXT = 1_000_000  # n-grams in all rows
@@ -33,13 +34,13 @@ READING_SHARE = 0.3  # of the work, for the progress bar
 
 class StackingLearner(Learner):
     @staticmethod
-    def suits(settings: Settings, features: Preprocessor) -> bool:
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
         return bool(features.of_kind("text"))
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[Any]]:
         """The user's choices are for the table."""
         settings, scored = self.settings, self.features.with_scores(self.task.outputs)
-        table = LinearLearner if LinearLearner.suits(settings, scored) else TableLearner
+        table = next(learner for learner in TABLE_LEARNERS if learner.suits(settings, self.task, scored))
         self.table: Learner = table(settings, self.task, scored, batch)
         self.subject, self.tunable = self.table.subject, self.table.tunable
         plain = Settings(settings.effort, engine=settings.engine, device=settings.device)
