@@ -1,4 +1,4 @@
-"""Whether the printed score, its interval and the prediction intervals hold on fresh rows, and how often findings cry wolf.
+"""Whether scores and prediction intervals hold on fresh rows, and how often findings are false alarms.
 
 python benchmarks/honesty.py SPLITS [SORT ...] [--seeds 20] [--first-seed 0] [--workers 2]
 

@@ -144,3 +144,62 @@ def test_a_good_score_on_two_groups_is_called_unproven_rather_than_bad(table):
     groups = np.arange(ROWS) % 2
     model = fit(Regressor, table, table["age"].to_numpy() * (1 + groups / 2), groups=groups)
     assert "too few rows or groups" in found(model, "baseline")[0]["message"]
+
+
+@pytest.mark.parametrize("slips", [[1e7], [-9_999] * 4, [1e5, 1e9]], ids=str)
+def test_a_mistyped_target_is_left_out(slips):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 2))
+    y = 20 + 3 * X[:, 0] + random.normal(0, 0.3, 400)
+    model = Regressor(model="linear").fit(X, np.r_[slips, y[len(slips) :]])
+    assert model.score(X, y) > 0.98 and model.metrics_["rmse"] < 0.4 and model.n_rows_ == 400 - len(slips)
+    assert "left out" in next(each["message"] for each in model.findings_ if each["kind"] == "extreme_target")
+
+
+def test_a_heavy_tail_is_kept():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1_000, 2))
+    assert Regressor(model="linear").fit(X, np.exp(3 * X[:, 0])).n_rows_ == 1_000
+
+
+def test_classes_too_rare_to_be_scored_count_as_wrong():
+    y = np.r_[np.arange(200) % 2, np.arange(2, 102)]
+    X = np.c_[y == 1, y == 0] + np.random.default_rng(0).normal(0, 0.05, (300, 2))
+    scores = Classifier(model="linear", random_state=0).fit(X, y).scores_
+    low, high = scores.intervals["accuracy"]
+    assert scores.metrics["accuracy"] == pytest.approx(2 / 3, abs=0.01) and low < 0.63 < 0.7 < high
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_baseline_finding_contradicts_the_score(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(1_500, 8))
+    weak, rare = X[:150, 0] + random.normal(0, 1.3, 150) > 0, X[:, 0] + random.normal(0, 0.5, 1_500) > 2.2
+    for model in (
+        Classifier(model="linear", random_state=0).fit(X[:150], weak),
+        Classifier(model="linear", class_weight="balanced", random_state=0).fit(X, rare),
+    ):
+        assert "baseline" not in {each["kind"] for each in model.findings_}
+
+
+def test_evaluate_knows_the_groups():
+    random = np.random.default_rng(0)
+    who = np.arange(80).repeat(10)
+    X = pl.DataFrame({"x": random.normal(size=800), "ward": who})
+    y = X["x"].to_numpy() + 3 * random.normal(size=80)[who]
+    model = Regressor(model="linear").fit(X[:400], y[:400], groups="ward")
+    known, given, ignorant = (
+        np.ptp(model.evaluate(rows, y[400:], groups=groups).scores.intervals["mae"])
+        for rows, groups in ((X[400:], None), (X[400:, ["x"]], who[400:]), (X[400:, ["x"]], None))
+    )
+    assert known == pytest.approx(given) and known > 2 * ignorant
+
+
+def test_a_drop_gives_the_figure_that_was_promised():
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({"x": random.normal(size=200), "z": random.normal(size=200)})
+    y = X["x"] + random.normal(size=200) > 0
+    X, options = X.with_columns(paid=y), {"effort": "quick", "epochs": 5, "random_state": 0}
+    model = Classifier(**options).fit(X, y)
+    assert model.scores_.without_leaks == Classifier(**options, drop=["paid"]).fit(X, y).metrics_
+    assert "95% interval" in model.findings_[0]["message"]
