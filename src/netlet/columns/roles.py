@@ -13,7 +13,7 @@ _HAN_OR_KANA = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]")
 
 
 def named_as_identifier(name: str) -> bool:
-    words = _words(name)
+    words = name_words(name)
     if not _IDENTIFIER_NAME.search(words) or _ORDINARY_WORD.search(words):
         return False
     return words.endswith("id") or not _QUANTITY_NAME.search(words)
@@ -28,7 +28,7 @@ def number_role(name: str, values: np.ndarray) -> str:
     named = named_as_identifier(name)
     present = values[~np.isnan(values)]
     low, span = present.min(), np.ptp(present) + 1
-    if not named and (span != len(values) or _QUANTITY_NAME.search(_words(name))):
+    if not named and (span != len(values) or _QUANTITY_NAME.search(name_words(name))):
         return ""
     distinct = np.count_nonzero(np.diff(np.sort(present))) + 1
     if distinct == span == len(values):
@@ -40,7 +40,7 @@ def number_role(name: str, values: np.ndarray) -> str:
 
 def counts_days(name: str, values: np.ndarray) -> bool:
     """Whether numbers are dates, as a spreadsheet's serial numbers or as YYYYMMDD. The name has to agree."""
-    if not _DATE_NAME.search(_words(name)):
+    if not _DATE_NAME.search(name_words(name)):
         return False
     low, high = values.min(), values.max()
     month, day = values // 100 % 100, values % 100
@@ -61,5 +61,5 @@ def text_role(name: str, sample: list[str], distinct: int, rows: int) -> str:
     return "identifier" if distinct >= 0.95 * rows and rows >= 20 else "category"
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     return _WORD_BREAK.sub(" ", name).strip().lower()

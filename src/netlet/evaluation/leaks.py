@@ -1,10 +1,12 @@
 """Finding columns that give the target away, alone or together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
-from netlet.findings import Finding
+from netlet.columns.categories import MISSING
+from netlet.findings import Finding, columns_named
 from netlet.tasks.base import Suspects, Task
 
 FEWEST_ROWS = 30
@@ -12,11 +14,16 @@ MEASUREMENT_LIMIT = 0.975  # of the target, which one column must explain on row
 
 
 def find_leaks(
-    task: Task, numbers: Mapping[str, np.ndarray], codes: Mapping[str, np.ndarray], target: np.ndarray
+    task: Task,
+    numbers: Mapping[str, np.ndarray],
+    codes: Mapping[str, np.ndarray],
+    target: np.ndarray,
+    too_early: Callable[[list[str]], list[str]] = list,
 ) -> tuple[list[Finding], dict[str, float]]:
     """Return the findings, and the share of the target that each column explains by itself.
 
-    `numbers` are in their own units, with NaN for a blank.
+    `numbers` are in their own units, with NaN for a blank; a blank code is MISSING. Of columns that give the target
+    away, `too_early` picks those that know it before its time.
     """
     strengths = dict.fromkeys([*numbers, *codes], 0.0)
     if len(target) < FEWEST_ROWS:
@@ -28,11 +35,32 @@ def find_leaks(
         if strength >= (task.flag_limit if few_values else MEASUREMENT_LIMIT):
             leaking.add(name)
         own_bins.setdefault(name, bins)
-    leaks = list(task.joint_leaks(target, Suspects(numbers, own_bins, strengths, leaking)))
-    leaking -= {name for columns, _ in leaks for name in columns}
-    for name in (name for name in strengths if name in leaking):
-        leaks.append(([name], f"{name!r} gives the target away: alone it explains {strengths[name]:.0%} of it."))
-    return [_finding(*leak) for leak in leaks], strengths
+    filled = {name: ~np.isnan(values) for name, values in numbers.items()}
+    filled |= {name: values != MISSING for name, values in codes.items()}
+    filled = {name: rows for name, rows in filled.items() if not rows.all()}
+    suspects = Suspects(numbers, own_bins, filled, strengths, leaking)
+
+    findings: list[Finding] = []
+    while found := _search(task, target, suspects, too_early):  # one leak can hide another
+        findings += found
+        suspects = suspects.without(set(columns_named(found, "leak")))
+    return findings, strengths
+
+
+def _search(
+    task: Task, target: np.ndarray, suspects: Suspects, too_early: Callable[[list[str]], list[str]]
+) -> list[Finding]:
+    alone = (
+        ([name], f"{name!r} gives the target away: alone it explains {strength:.0%} of it.")
+        for name, strength in suspects.strengths.items()
+        if name in suspects.leaking
+    )
+    findings, named = [], set[str]()
+    for columns, cause in chain(task.joint_leaks(target, suspects), alone):
+        if not named.issuperset(columns) and (early := too_early(columns)):
+            findings.append(_finding(early, cause))
+            named.update(early)
+    return findings
 
 
 def _finding(columns: list[str], cause: str) -> Finding:

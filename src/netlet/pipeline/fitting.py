@@ -15,7 +15,7 @@ from netlet.evaluation.results import HeldOut
 from netlet.learners.registry import choose_learner
 from netlet.model.member import RunOptions
 from netlet.parallel.workers import Progress, limited_threads, unwatched
-from netlet.pipeline import diagnosis
+from netlet.pipeline import diagnosis, suspects
 from netlet.pipeline.assembling import assemble
 from netlet.pipeline.copies import find_copies
 from netlet.pipeline.cross_validation import CrossValidator, FoldResult
@@ -62,7 +62,7 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     data, learner, settings = validator.data, validator.learner, validator.learner.settings
     plan, copies = search.plan(learner) if search else learner.plan, find_copies(data)
     split = replace(split_rows(data, copies, plan, validator.seed), searched=bool(search))
-    leaks, strengths = diagnosis.leaks(data, copies.distinct)
+    leaks, strengths = suspects.leaks(data, copies.distinct)
     repeated = checks.repeated_rows(copies.repeats, copies.together)
     del copies  # two numbers for each of what may be millions of rows
 

@@ -32,8 +32,17 @@ class Suspects:
 
     numbers: Mapping[str, np.ndarray]  # in their own units, with NaN for a blank
     bins: Mapping[str, np.ndarray]  # each column's rows, sorted into numbered bins
+    filled: Mapping[str, np.ndarray]  # which rows are not blank, for the columns that have blanks
     strengths: Mapping[str, float]  # the share of the target that each column explains by itself
     leaking: set[str]  # those that give it away by themselves
+
+    def without(self, names: set[str]) -> "Suspects":
+        def rest(columns: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: values for name, values in columns.items() if name not in names}
+
+        return Suspects(
+            rest(self.numbers), rest(self.bins), rest(self.filled), rest(self.strengths), self.leaking - names
+        )
 
 
 @dataclass(frozen=True)
@@ -123,7 +132,7 @@ class Task(ABC):
 
     @abstractmethod
     def joint_leaks(self, target: np.ndarray, suspects: Suspects) -> Iterator[Leak]:
-        """Sets of columns that give the target away together."""
+        """Columns that give the target away together, or in part, in ways that depend on its kind."""
 
     # Answering
 
@@ -182,3 +191,8 @@ def share_explained(within: np.ndarray, sizes: np.ndarray, total: float) -> floa
     """R squared when each row is predicted by the other rows of its bin, from the sums of squares within the bins."""
     left_out = np.where(sizes > 1, within * np.square(sizes / np.maximum(sizes - 1, 1)), sizes * total / sizes.sum())
     return float(1 - left_out.sum() / total) if total > 1e-12 else 0.0
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ((counts.cumsum() - counts / 2) / len(values))[places]

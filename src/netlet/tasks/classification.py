@@ -17,6 +17,7 @@ from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_expl
 from netlet.tasks.class_checks import rare_classes, similar_classes, telling_flags
 from netlet.tasks.cross_entropy import CrossEntropy, chance_of_truth, softmax
 from netlet.tasks.labels import label_from_json, label_to_json, read_labels
+from netlet.tasks.one_sided import one_sided_leaks
 from netlet.tasks.targets import target_names
 from netlet.terms import option, term
 
@@ -148,6 +149,7 @@ class Classification(Task):
         flags, named = telling_flags(others, target)
         if len(flags) > 1 and self.explained(target)(named) >= self.flag_limit:
             yield flags, f"Taken together, {listed(flags)} give the target away."
+        yield from one_sided_leaks(target, suspects, "the class")
 
     def answers(self, predicted: np.ndarray) -> np.ndarray:
         return self.classes[predicted.argmax(1)]

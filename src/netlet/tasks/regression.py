@@ -13,9 +13,10 @@ from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import Finding, counted
 from netlet.onnx_graph import Graph, Node
-from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
+from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, ranks, share_explained
 from netlet.tasks.formulas import formulas
 from netlet.tasks.intervals import ConformalIntervals
+from netlet.tasks.one_sided import one_sided_leaks, same_zeros
 from netlet.tasks.squared_error import SquaredError
 from netlet.tasks.targets import shape_of, target_columns
 from netlet.terms import term
@@ -100,7 +101,7 @@ class Regression(Task):
 
     def explained(self, target: np.ndarray) -> Callable[[np.ndarray], float]:
         """By ranks, so that a few huge values can neither hide a leak nor pass for one."""
-        ranked = [_ranks(values) for values in target.T]
+        ranked = [ranks(values) for values in target.T]
 
         def of_one(bins: np.ndarray, ranks: np.ndarray) -> float:
             sizes = np.bincount(bins)
@@ -114,6 +115,9 @@ class Regression(Task):
         terms = {name: values for name, values in suspects.numbers.items() if name in ranked}
         for values in target.T:
             yield from formulas(terms, [name for name in ranked if name in suspects.leaking], values)
+            if 10 <= (above := values > values.min()).sum() <= min(0.9 * len(values), len(values) - 10):  # many zeros
+                yield from same_zeros(above, suspects)
+                yield from one_sided_leaks(above.astype(int), suspects, "whether the target is at its lowest")
 
     def calibrated(self, truth: np.ndarray, predicted: np.ndarray) -> Self:
         return replace(self, intervals=ConformalIntervals.measure(truth, predicted))
@@ -180,8 +184,3 @@ def _measures(truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> I
         variance, on_variance = mean_of(np.square(truth - shares @ truth), shares)
         influence = (on_variance * (squared / variance) - influence) / variance
         yield Measure("r2", 1 - squared / variance, influence, "up to 1")
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return ((counts.cumsum() - counts / 2) / len(values))[places]
