@@ -19,7 +19,7 @@ from netlet.tasks.base import ranks
 
 LAG_NAMES = re.compile(r"\b(?:lag(?:ged)?|last|prev(?:ious)?|prior|past|yesterday|ago)\d*\b|去年|上[年月周期]|昨")
 RECENT, LONGEST_LAG = 12, 400  # rows of a series
-FEWEST_CHANGES = 15
+FEWEST_CHANGES = 8
 EXACT = 1e-4  # of a variance, which rounding may leave unexplained
 
 
@@ -80,17 +80,26 @@ class History:
         # So that a panel's largest series do not decide alone. Short ones cannot tell a column's own scale.
         scale = self._scale(changes if self._reach >= RECENT else steps)
         steps, changes = steps / self._scale(steps), changes / scale
-        likeness, reach = np.abs(self._correlations(changes, steps)), self._reach
-        lags = {*range(1, min(RECENT, reach // 3 + 1) + 1), 1 + int(likeness[reach + 1 :].argmax())}
-        leads = {0, int(likeness[: reach + 1].argmax()) - reach}
+        lags, leads = self._shifts(changes, steps)
         past = [self._change(self.time) / scale, 1 / scale, *(self._shifted(steps, lag) for lag in lags)]
         left = _unexplained(changes, past, [*past, *(self._shifted(steps, lead) for lead in leads)])
-        if left.rows < FEWEST_CHANGES:
+        if left.freedom < FEWEST_CHANGES:
             return Knows.TREND if named else Knows.AHEAD
-        beyond_chance = np.exp(-max(0.15, 4 / left.rows**0.5))
+        beyond_chance = np.exp(-max(0.15, 4 / left.freedom**0.5))
         if left.first > EXACT**2 and left.further < (EXACT if named else beyond_chance):
             return Knows.AHEAD
         return Knows.PAST if left.first < 0.1 else Knows.TREND
+
+    def _shifts(self, changes: np.ndarray, steps: np.ndarray) -> tuple[set[int], set[int]]:
+        """The recent past and the present, and a farther shift each way if the column resembles the target there."""
+        likeness, reach = np.abs(self._correlations(changes, steps)), self._reach
+        later, earlier = likeness[reach - min(RECENT, reach // 2) : reach + 1][::-1], likeness[reach + 1 :]
+        lags, leads = set(range(1, min(RECENT, reach // 3 + 1) + 1)), {0}
+        if later.max() > max(earlier.max(), 0.5):
+            leads.add(-int(later.argmax()))
+        if earlier.max() > max(0.7 * later.max(), 0.3):
+            lags.add(1 + int(earlier.argmax()))
+        return lags, leads
 
     @cached_property
     def _ordered(self) -> bool:
@@ -141,7 +150,7 @@ class History:
 class _Unexplained(NamedTuple):
     first: float  # the share of the variance that some terms leave
     further: float  # the share of that which all terms leave
-    rows: int  # that have no blank
+    freedom: int  # the rows that have no blank, less the terms
 
 
 def _unexplained(values: np.ndarray, some: list[np.ndarray], every: list[np.ndarray]) -> _Unexplained:
@@ -155,7 +164,7 @@ def _unexplained(values: np.ndarray, some: list[np.ndarray], every: list[np.ndar
         table /= np.linalg.norm(table, axis=0) + 1e-300
         errors = values - table @ np.linalg.lstsq(table, values)[0]
         variances.append(errors @ errors / (rows - table.shape[1]) + rounding)
-    return _Unexplained(variances[1] / variances[0], variances[2] / variances[1], rows)
+    return _Unexplained(variances[1] / variances[0], variances[2] / variances[1], rows - len(every))
 
 
 def _logarithm(values: np.ndarray) -> np.ndarray:

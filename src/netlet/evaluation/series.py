@@ -43,4 +43,4 @@ def _combined(keys: list[np.ndarray], count: int, rows_at_a_time: float) -> Iter
     for chosen in combinations([(key, int(key.max()) + 1) for key in keys], count):
         columns, sizes = zip(*chosen, strict=True)
         if 1.5 < rows_at_a_time <= prod(sizes) < 10 * rows_at_a_time:
-            yield np.ravel_multi_index(columns, sizes)
+            yield np.asarray(np.ravel_multi_index(columns, sizes))

@@ -1,8 +1,7 @@
-"""Columns that would flatter a score: those that give the target away, and those that name repeated people or things."""
+"""Columns that would flatter a score: those that give the target away, or that name repeated people or things."""
 
 from collections.abc import Callable
 from functools import cache
-from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,8 @@ from netlet.pipeline.dataset import Dataset
 from netlet.sampling import subsample
 
 MOST_ROWS, MOST_CELLS = 5_000, 2_000_000
-LONGEST_HISTORY, MOST_KEYS, MOST_OUTPUTS = 50_000, 20, 8
+HISTORY_TIMES, SHORTEST_HISTORY, LONGEST_HISTORY = 12, 30_000, 400_000
+MOST_KEYS, MOST_OUTPUTS = 20, 8
 FEWEST_ENTITIES, MOST_ENTITIES = 15, 1_000
 
 
@@ -97,8 +97,7 @@ def _too_early(data: Dataset) -> Callable[[list[str]], list[str]]:
 
 def _history(data: Dataset, time: np.ndarray) -> History:
     """The latest rows of some of the series. A sample would part each row from the one before."""
-    known = np.flatnonzero(~np.isnan(time))
-    rows = known[np.argsort(time[known], kind="stable")[-LONGEST_HISTORY:]]
+    rows = _latest(time)
     target = data.task.loss.dense(data.rows.target[rows], MOST_OUTPUTS, commonest=True).astype(float)
     keys, entities = (
         [_numbered(data.X[name].gather(rows)) for name in _columns_that(data, suits)[:MOST_KEYS]]
@@ -109,3 +108,10 @@ def _history(data: Dataset, time: np.ndarray) -> History:
     order = np.argsort(series, kind="stable")[-_affordable_rows(data) :]
     series = np.unique(series[order], return_inverse=True)[1]
     return History(series, time[rows[order]], target[order], *_columns(data, rows[order]))
+
+
+def _latest(time: np.ndarray) -> np.ndarray:
+    """Rows in time order, with several times for each series even if there are many series."""
+    rows = np.argsort(time, kind="stable")[: np.count_nonzero(~np.isnan(time))][-LONGEST_HISTORY:]
+    start = np.unique(time[rows])[-HISTORY_TIMES:][0]
+    return rows[-max(np.count_nonzero(time[rows] >= start), SHORTEST_HISTORY) :]
