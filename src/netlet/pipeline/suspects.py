@@ -114,4 +114,4 @@ def _latest(time: np.ndarray) -> np.ndarray:
     """Rows in time order, with several times for each series even if there are many series."""
     rows = np.argsort(time, kind="stable")[: np.count_nonzero(~np.isnan(time))][-LONGEST_HISTORY:]
     start = np.unique(time[rows])[-HISTORY_TIMES:][0]
-    return rows[-max(np.count_nonzero(time[rows] >= start), SHORTEST_HISTORY) :]
+    return rows[-max(int(np.sum(time[rows] >= start)), SHORTEST_HISTORY) :]

@@ -103,12 +103,12 @@ class Regression(Task):
         """By ranks, so that a few huge values can neither hide a leak nor pass for one."""
         ranked = [ranks(values) for values in target.T]
 
-        def of_one(bins: np.ndarray, ranks: np.ndarray) -> float:
+        def of_one(bins: np.ndarray, values: np.ndarray) -> float:
             sizes = np.bincount(bins)
-            within = np.bincount(bins, ranks * ranks) - np.bincount(bins, ranks) ** 2 / np.maximum(sizes, 1)
-            return share_explained(within, sizes, ranks.var() * len(ranks))
+            within = np.bincount(bins, values * values) - np.bincount(bins, values) ** 2 / np.maximum(sizes, 1)
+            return share_explained(within, sizes, values.var() * len(values))
 
-        return lambda bins: max(of_one(bins, ranks) for ranks in ranked)
+        return lambda bins: max(of_one(bins, values) for values in ranked)
 
     def joint_leaks(self, target: np.ndarray, suspects: Suspects) -> Iterator[Leak]:
         ranked = sorted(suspects.numbers, key=lambda name: -suspects.strengths[name])[:MOST_SUMMED]
