@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -110,7 +112,7 @@ def test_a_class_with_one_row_is_learned_but_not_scored(table):
     y[0], y[1:5] = "lone", "few"
     model = fit(Classifier, table, y)
     unscored, rare = found(model, "rare_class")
-    assert "'lone' (1 row): learned but not scored" in unscored["message"] and "'few' (4 rows)" in rare["message"]
+    assert "'lone' (1 row): learned, but never held out" in unscored["message"] and "'few' (4 rows)" in rare["message"]
     assert "lone" in model.classes_ and 0 not in model.held_out_.rows
 
 
@@ -146,7 +148,7 @@ def test_a_good_score_on_two_groups_is_called_unproven_rather_than_bad(table):
     assert "too few rows or groups" in found(model, "baseline")[0]["message"]
 
 
-@pytest.mark.parametrize("slips", [[1e7], [-9_999] * 4, [1e5, 1e9]], ids=str)
+@pytest.mark.parametrize("slips", [[1e7], [77_123] * 4, [1e5, 1e9]], ids=str)
 def test_a_mistyped_target_is_left_out(slips):
     random = np.random.default_rng(0)
     X = random.normal(size=(400, 2))
@@ -203,3 +205,14 @@ def test_a_drop_gives_the_figure_that_was_promised():
     model = Classifier(**options).fit(X, y)
     assert model.scores_.without_leaks == Classifier(**options, drop=["paid"]).fit(X, y).metrics_
     assert "95% interval" in model.findings_[0]["message"]
+
+
+def test_repeated_patients_are_scored_both_ways(netlet):
+    random, who = np.random.default_rng(0), np.arange(60).repeat(8)
+    X = pl.DataFrame({"x": random.normal(size=480), "patient_id": [f"P{each:03}" for each in who]})
+    X.with_columns(ill=X["x"] + 5 * random.normal(size=60)[who] > 0).write_csv("visits.csv")
+    train = ["train", "visits.csv", "--target", "ill", "--model", "linear"]
+    assert "--group patient_id" in netlet(*train).out
+    both, grouped = (json.loads(netlet(*train, "--json", *more).out) for more in ([], ["--group", "patient_id"]))
+    assert both["metrics"]["accuracy"] > 0.85 > 0.65 > both["on_new_groups"]["accuracy"]
+    assert both["on_new_groups"] == grouped["metrics"] and grouped["on_new_groups"] is None

@@ -106,7 +106,12 @@ class DriftMonitor:
         chance = (0.4 * np.sqrt(np.count_nonzero(old)) + 1) * np.sqrt(1 / len(values) + 1 / self.rows)
         moved = np.abs(new - old).sum() / 2 > max(LEAST_CHANGE, LEAST_CHANGE / 2 + chance)
         usual = old[new.argmax()]
-        stuck = (values == values[0]).all() and usual < 0.97 and usual ** min(len(values), self.rows) < 1e-6
+        stuck = (
+            (values == values[0]).all()
+            and (summary.edges or values[0])
+            and usual < 0.97
+            and usual ** min(len(values), self.rows) < 1e-6
+        )
         ends = [0, -2] if summary.edges else []
         far = new[ends].sum() > 3 * old[ends].sum() + max(0.03, 3 / len(values), 3 / self.rows)
         blanker = new[-1] - old[-1] > max(LEAST_CHANGE, 2 * np.sqrt(1 / len(values) + 1 / self.rows))

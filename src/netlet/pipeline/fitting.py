@@ -16,7 +16,7 @@ from netlet.learners.registry import choose_learner
 from netlet.model.drift import DriftMonitor
 from netlet.model.member import RunOptions
 from netlet.parallel.workers import Progress, limited_threads, unwatched
-from netlet.pipeline import diagnosis, remedies
+from netlet.pipeline import remedies, suspects
 from netlet.pipeline.assembling import assemble
 from netlet.pipeline.assessing import Assessment
 from netlet.pipeline.copies import find_copies
@@ -64,13 +64,14 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     data, learner, settings = validator.data, validator.learner, validator.learner.settings
     plan, copies = search.plan(learner) if search else learner.plan, find_copies(data)
     split = replace(split_rows(data, copies, plan, validator.seed), searched=bool(search))
-    leaks, strengths = diagnosis.leaks(data, copies.distinct)
+    leaks, strengths = suspects.leaks(data, copies.distinct)
     repeated = checks.repeated_rows(copies.repeats, copies.together)
     del copies  # two numbers for each of what may be millions of rows
 
     # Folds that look forward never learn the latest rows, which matter most.
     refits = plan.refits or min(learner.plan.folds, splits.TIME_FOLDS) * split.forward
-    entities = None
+    # A forecast is usually for the same shops or people.
+    entities = None if split.grouped or split.forward else suspects.repeated_entities(data)
     work = [len(split.folds), refits, *(len(split.scored_folds) * bool(each) for each in (leaks, entities))]
     training, refitting, unleaking, regrouping = (_stage(progress, work, place) for place in range(4))
     if search:
@@ -92,15 +93,18 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
         *leaks,
         *groups,
         *checks.against_baselines(scorer, predicted, constant, None if settings.model == "linear" else linear),
-        *([] if split.forward else diagnosis.time_order(data)),
+        *([] if split.forward else suspects.time_order(data)),
         *data.task.findings(data.rows.target, split.scored),
         *repeated,
         *data.findings,
     ]
     shares = importances(data, assessed.results, strengths, RunOptions(validator.threads, settings.engine))
     task, drift = data.task.calibrated(assessed.evidence(shares)), DriftMonitor.fit(data.features, data.batch, shares)
+    model = assemble(validator, task, drift, results, kept)
+    if entities:  # so that `evaluate` knows them
+        model = replace(model, preprocessor=replace(data.features, roles={"groups": entities}))
     return FitResult(
-        model=assemble(validator, task, drift, results, kept),
+        model=model,
         settings=settings,
         scores=scores,
         findings=findings,
