@@ -10,6 +10,7 @@ from netlet.columns.distinct import even_sample
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.pictures import Pictures, is_picture, read_all
 
+_FEW_PICTURES = 10
 _NAMED_SHARE = 0.9  # of the filled cells
 
 
@@ -23,8 +24,9 @@ def picture_names(cells: pl.Series) -> list[str]:
 
 
 def lists_pictures(cells: pl.Series, folder: Path = Path()) -> bool:
-    """Names of which none leads to a file are only names."""
-    return any(os.path.isfile(folder / name) for name in picture_names(cells))
+    """Names of which none leads to a file are only names, and a few pictures that keep recurring are categories."""
+    exist = any(os.path.isfile(folder / name) for name in picture_names(cells))
+    return exist and cells.n_unique() > min(_FEW_PICTURES, cells.count() / 2)
 
 
 def within(cells: pl.Series, folder: Path) -> pl.Series:

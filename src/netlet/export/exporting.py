@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netlet.encoders.base import CODES, NUMBERS
+from netlet.batches import CODES, NUMBERS
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.model.model import Model
 from netlet.onnx_graph import Graph
@@ -20,7 +20,7 @@ def export(model: Model, path: str | os.PathLike[str]) -> dict[str, dict[str, st
     graph = Graph(model.preprocessor.columns)
     inputs, examples = model.preprocessor.export(graph), _examples(model.preprocessor)
     outputs = graph.include(model.module, [(inputs[name], examples[name]) for name in model.inputs])
-    facts = model.task.export(graph, model.scaler.unscaled(outputs.cast(float)))
+    facts = model.task.export(graph, model.scaler.unscaled(outputs.cast(float)), inputs)
     facts |= {"targets": model.task.names, "columns": model.preprocessor.used_columns}
     whole = graph.model()
     graph.onnx.helper.set_model_props(whole, {key: json.dumps(value) for key, value in facts.items() if value})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from netlet.encoders.base import Batch
+from netlet.batches import Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
 from netlet.learners.base import Job, Learner, Plan, Trained
@@ -21,6 +21,7 @@ from netlet.nets.registry import build_network
 from netlet.parallel.workers import Progress
 from netlet.sampling import subsample
 from netlet.settings import Activation, Amount, Count, Positive, Settings, Share, Widths
+from netlet.tasks.base import Task
 from netlet.training.optimizers import new_optimizer
 
 SOLVED_ROWS, ITERATIONS = 20_000, 40
@@ -34,20 +35,20 @@ class HeadOptions:
     hidden: Widths = ()
     penalty: Positive = 0.5  # for embeddings whose mean squared length is 1
     activation: Activation = "gelu"
-    dropout: Share = 0.3
-    lr: Positive = 0.003
+    dropout: Share = 0.5
+    lr: Positive = 0.001
     weight_decay: Amount = 0.1
     batch_size: Count = 64
 
 
-HEADS = [HeadOptions((128,)), HeadOptions(penalty=1.0), HeadOptions(penalty=0.03)]
+HEADS = [HeadOptions((512,)), HeadOptions(penalty=1.0), HeadOptions(penalty=0.03)]
 
 
 class EmbeddingLearner(Learner):
     subject = "a pretrained encoder's head"
 
     @staticmethod
-    def suits(settings: Settings, features: Preprocessor) -> bool:
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
         return len(features.encoders) == 1 and bool(features.pretrained)
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[Any]]:

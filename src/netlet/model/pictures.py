@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from netlet.batches import take
 from netlet.data.pictures import Pictures
-from netlet.encoders.base import take
 from netlet.errors import NetletError
 from netlet.model.member import RunOptions
 from netlet.model.model import Model

@@ -21,6 +21,7 @@ class NetworkType:
 NETWORKS = {
     "table": NetworkType("netlet.nets.table:TableNetwork"),
     "linear": NetworkType("netlet.nets.linear:LinearTable"),
+    "trend": NetworkType("netlet.nets.trend:TrendNetwork"),
     "text": NetworkType("netlet.nets.text:TextNetwork"),
     "head": NetworkType("netlet.nets.head:Head"),
     "stacked": NetworkType("netlet.nets.text:StackedNetwork"),

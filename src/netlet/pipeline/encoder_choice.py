@@ -52,10 +52,9 @@ def choose_encoders(data: Dataset, settings: Settings, searching: bool) -> Choic
 
 
 def _shapes_the_network(settings: Settings) -> bool:
-    chosen = (settings.hidden, settings.activation, settings.optimizer, settings.lr, settings.epochs)
-    return (
-        settings.model != "auto" or bool(settings.options or settings.batch_size) or any(x is not None for x in chosen)
-    )
+    names = ("hidden", "activation", "optimizer", "lr", "epochs", "batch_size")
+    chosen = any(getattr(settings, name) is not None for name in names)
+    return chosen or settings.model != "auto" or bool(settings.options)
 
 
 def _against_pictures(sample: Pictures, data: Dataset, effort: str) -> str | None:

@@ -93,9 +93,7 @@ def _without_encoder(plain: FitResult, has_photos: bool, error: NetletError) -> 
         f"A pretrained encoder often {gain}, but none could be had. It needs netlet's 'pretrained' extra and one "
         f"download, or a copy to name with {option('encoder')}. {option('encoder', 'none')} stops this note."
     )
-    finding = Finding(
-        "encoder", [name for name in columns if name in plain.model.preprocessor.columns], text, str(error)
-    )
+    finding = Finding("encoder", [], text, private=str(error))
     return replace(plain, findings=[*plain.findings, finding], encoder_reason="none could be had")
 
 

@@ -12,6 +12,7 @@ from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import Finding
 from netlet.onnx_graph import Graph, Node
+from netlet.tasks.evidence import Evidence, Prediction
 from netlet.tasks.losses import Hints, Loss
 from netlet.terms import option
 
@@ -25,6 +26,11 @@ class Measure(NamedTuple):
     span: Literal["share", "positive", "up to 1"] = "positive"
     chance: float | None = None  # its value for any constant prediction, if that is fixed
 
+    @property
+    def shortfall(self) -> float:
+        """How far it is from perfect."""
+        return self.value if self.span == "positive" else 1 - self.value
+
 
 @dataclass(frozen=True)
 class Suspects:
@@ -32,8 +38,17 @@ class Suspects:
 
     numbers: Mapping[str, np.ndarray]  # in their own units, with NaN for a blank
     bins: Mapping[str, np.ndarray]  # each column's rows, sorted into numbered bins
+    filled: Mapping[str, np.ndarray]  # which rows are not blank, for the columns that have blanks
     strengths: Mapping[str, float]  # the share of the target that each column explains by itself
     leaking: set[str]  # those that give it away by themselves
+
+    def without(self, names: set[str]) -> "Suspects":
+        def rest(columns: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: values for name, values in columns.items() if name not in names}
+
+        return Suspects(
+            rest(self.numbers), rest(self.bins), rest(self.filled), rest(self.strengths), self.leaking - names
+        )
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,11 @@ class Task(ABC):
         return len(self.labels)
 
     @property
+    def limits(self) -> np.ndarray:
+        """(2, outputs): the least and the greatest unscaled outputs."""
+        return np.outer([-np.inf, np.inf], np.ones(self.outputs))
+
+    @property
     def hints(self) -> Hints:
         return self.loss.hints(self.outputs)
 
@@ -72,10 +92,15 @@ class Task(ABC):
     def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
         """The target as an array, and which rows are not blank."""
 
-    def check(self, target: np.ndarray) -> None:
-        """Refuse a target that cannot be learned."""
+    def slips(self, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+        """Which rows to leave out as plainly mistaken. `places` are the rows' numbers in X."""
+        return np.zeros(len(target), bool), []
+
+    def settled(self, target: np.ndarray, extrapolates: bool) -> Self:
+        """The task for the rows that count, unless they cannot be learned."""
         if len(target) == 1:
             raise NetletError("There is only 1 sample, and a model needs at least two.")
+        return self
 
     def emphasis(self, class_weight: Any, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         """Each row's further weight in training."""
@@ -86,7 +111,7 @@ class Task(ABC):
     # Splitting
 
     def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        """Which rows may be held out. Rows with the same number in `copies` count as one."""
+        """Which rows may be held out. The others count as wrong. Rows with the same number in `copies` are one case."""
         return np.ones(len(target), bool)
 
     @abstractmethod
@@ -103,13 +128,13 @@ class Task(ABC):
     def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
         """The metrics. `shares` are the rows' weights, and sum to 1."""
 
-    @abstractmethod
-    def findings(self, target: np.ndarray, scored: np.ndarray, places: np.ndarray) -> list[Finding]:
-        """About the target of a fit. `scored` are the rows that were held out, and `places` the rows' numbers in X."""
+    def findings(self, target: np.ndarray, scored: np.ndarray) -> list[Finding]:
+        """About the target of a fit. `scored` are the rows that were held out."""
+        return []
 
     @abstractmethod
     def evaluation(
-        self, truth: np.ndarray, predicted: np.ndarray, weight: Any
+        self, truth: np.ndarray, prediction: Prediction, weight: Any
     ) -> tuple[dict[str, float], list[Finding]]:
         """The metrics and findings that only new rows can have."""
 
@@ -123,11 +148,15 @@ class Task(ABC):
 
     @abstractmethod
     def joint_leaks(self, target: np.ndarray, suspects: Suspects) -> Iterator[Leak]:
-        """Sets of columns that give the target away together."""
+        """Columns that give the target away together, or in part, in ways that depend on its kind."""
 
     # Answering
 
-    def calibrated(self, truth: np.ndarray, predicted: np.ndarray) -> Self:
+    def activate(self, unscaled: np.ndarray) -> np.ndarray:
+        """Predictions from a model's outputs."""
+        return self.loss.activate(unscaled)
+
+    def calibrated(self, evidence: Evidence) -> Self:
         """The task with whatever it learns from held-out predictions."""
         return self
 
@@ -136,11 +165,11 @@ class Task(ABC):
         """What an estimator's `predict` gives."""
 
     @abstractmethod
-    def frame(self, predicted: np.ndarray) -> pl.DataFrame:
+    def frame(self, prediction: Prediction) -> pl.DataFrame:
         """The columns that `netlet predict` adds."""
 
     @abstractmethod
-    def describe(self, predicted: np.ndarray) -> list[str]:
+    def describe(self, prediction: Prediction) -> list[str]:
         """One row's prediction, in lines for a person."""
 
     @abstractmethod
@@ -160,7 +189,7 @@ class Task(ABC):
         return label
 
     @abstractmethod
-    def export(self, graph: Graph, outputs: Node) -> dict[str, Any]:
+    def export(self, graph: Graph, outputs: Node, batch: dict[str, Node]) -> dict[str, Any]:
         """Add the answers to an ONNX graph, from the unscaled outputs. Return what its metadata should say of them."""
 
     @abstractmethod
@@ -182,3 +211,8 @@ def share_explained(within: np.ndarray, sizes: np.ndarray, total: float) -> floa
     """R squared when each row is predicted by the other rows of its bin, from the sums of squares within the bins."""
     left_out = np.where(sizes > 1, within * np.square(sizes / np.maximum(sizes - 1, 1)), sizes * total / sizes.sum())
     return float(1 - left_out.sum() / total) if total > 1e-12 else 0.0
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ((counts.cumsum() - counts / 2) / len(values))[places]

@@ -15,6 +15,7 @@ from netlet.encoders.base import Encoded
 from netlet.encoders.pretrained.backbone import Backbone, batch_rows, usable
 from netlet.encoders.pretrained.base import EmbeddingEncoder
 from netlet.encoders.texts import TextEncoder
+from netlet.engine.bags import Bags
 from netlet.parallel.workers import Progress, unwatched
 from netlet.system import import_extra
 
@@ -39,6 +40,9 @@ class EmbeddedText(EmbeddingEncoder, TextEncoder):
         embeddings = self._embeddings(list(places), progress)
         embeddings[0] = 0
         return Encoded(inputs=TextEncoder.transform(self, values).inputs | {self.embedding_name: embeddings[rows]})
+
+    def signal(self, values: Bags, rows: np.ndarray) -> np.ndarray:
+        return np.zeros(len(rows))
 
     def _embeddings(self, texts: list[str], progress: Progress) -> np.ndarray:
         """Texts of about the same length share a batch, so that little of it is padding."""
