@@ -4,6 +4,10 @@ import pytest
 
 from netlet.cli.app import run
 
+# The hub's offline mode with an empty cache leaves encoder="auto" nothing to find. The hub reads these on import.
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.path.dirname(__file__), "no-encoders")}
+os.environ["NETLET_BFLOAT16"] = "0"  # so that encoders give the same numbers on every processor
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):

@@ -9,6 +9,7 @@ import numpy as np
 from netlet.encoders.preprocessor import ENCODERS
 from netlet.encoders.pretrained.backbone import Backbone
 from netlet.errors import NetletError
+from netlet.evaluation.checks import CLEAR
 from netlet.evaluation.metrics import Scorer
 from netlet.findings import Finding
 from netlet.parallel.workers import Progress
@@ -82,7 +83,10 @@ def _better(result: FitResult, plain: FitResult, data: Dataset) -> FitResult:
     scorer = Scorer(data.task, rows.target, rows.weight, rows.groups)
     first, second = (metric_value(key, each.scores.metrics[key]) for each in (result, plain))
     figures = f"{metric_name(key)} {first} with it, and {second} without"
-    if len(places) and scorer.clearly_better(result.held_out.predicted[own], plain.held_out.predicted[rival]):
+    if (
+        len(places)
+        and scorer.advantages(result.held_out.predicted[own], plain.held_out.predicted[rival])["loss"] > CLEAR
+    ):
         return replace(result, encoder_reason=f"it clearly lowers the loss of the held-out rows ({figures})")
     return replace(plain, encoder_reason=f"{result.model.preprocessor.pretrained} does not clearly help ({figures})")
 
@@ -100,9 +104,10 @@ def _without_encoder(plain: FitResult, has_photos: bool, error: NetletError) -> 
 def _loss_left(result: FitResult) -> float:
     held = result.held_out
     assert held
-    scorer = Scorer(result.model.task, held.truth, held.weight, None)
-    constant = np.broadcast_to(result.model.constant, held.predicted.shape)
-    return scorer.loss(held.predicted) / max(scorer.loss(constant), 1e-12)
+    constant = result.model.task.loss.of_predictions(
+        held.truth, np.broadcast_to(result.model.constant, held.predicted.shape)
+    )
+    return np.average(held.losses, weights=held.weight) / max(np.average(constant, weights=held.weight), 1e-12)
 
 
 def _part(progress: Progress, start: float, end: float) -> Progress:
