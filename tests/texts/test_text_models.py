@@ -190,6 +190,8 @@ def test_inner_folds_keep_copies_and_groups_whole(model, reviews):
     grouped = stacking.inner_folds(replace(job, blocks=np.arange(100) // 10), features.encoders[0], 4)
     assert set(grouped) == {0, 1, 2, 3}
     assert not np.ptp(grouped.reshape(10, 10), axis=1).any()
+    near = stacking.inner_folds(replace(job, originals=np.arange(100) // 5 * 5), features.encoders[0], 4)
+    assert not np.ptp(near.reshape(20, 5), axis=1).any()
 
 
 def test_a_refusal_by_the_engine_falls_back_to_pytorch(reviews, monkeypatch):

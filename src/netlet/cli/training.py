@@ -18,6 +18,7 @@ from netlet.data.output import check_output
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation
+from netlet.findings import as_dicts
 from netlet.model.matching import matched
 from netlet.model.member import RunOptions
 from netlet.pipeline.evaluating import evaluate
@@ -110,10 +111,15 @@ class Training:
             say(f"\nWrote the model {self.out} and its report {report_path(self.out)}.")
 
     def _evaluate(self, result: FitResult, X: Any, y: pl.Series | Table) -> Evaluation:
+        from netlet.pipeline.copies.overlap import find_overlap
+
         weight = self.roles.sample_weight
         roles = Roles(weight if weight and weight in X.columns else None)
         options = RunOptions(thread_count(result.settings.n_jobs), result.settings.engine)
-        return evaluate(result.model, matched(X, result.model.preprocessor), y, roles, options)
+        X = matched(X, result.model.preprocessor)
+        tested = evaluate(result.model, X, y, roles, options)
+        tested.findings += as_dicts(find_overlap(result.model, (self.X, self.y), (X, y), self.roles))
+        return tested
 
     def _write_report(self, result: FitResult, arguments: list[str], test_metrics: dict[str, float] | None) -> None:
         from netlet.report.document import render

@@ -16,16 +16,6 @@ def blank_targets(count: int, names: list[str]) -> list[Finding]:
     return [Finding("blank_target", names, message)] if count else []
 
 
-def repeated_rows(count: int, kept_together: bool) -> list[Finding]:
-    remedy = (
-        "Copies stay on one side of every split, so they do not flatter the score."
-        if kept_together
-        else "They look like separate cases that happen to agree, as new rows will, so they are split like any others."
-    )
-    message = f"Found {counted(count, 'row')} with the same inputs as an earlier row. {remedy}"
-    return [Finding("repeated_rows", [], message)] if count else []
-
-
 def time_order(clocks: Mapping[str, np.ndarray], target_follows_itself: bool) -> list[Finding]:
     advice = "Held-out rows lie between training rows, which flatters a forecast. To score on later rows, give"
     for name, times in clocks.items():

@@ -41,6 +41,7 @@ class Job:
     threads: int = 1
     stop: float = 1.0  # with nothing held out: the share of the schedule after which the folds did best
     blocks: np.ndarray | None = None  # each row's group, or else its time, for a learner that splits the rows again
+    originals: np.ndarray | None = None  # each row's first copy or near copy, likewise
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
         return np.ones(len(rows)) if self.weight is None else self.weight[rows].astype(float)

@@ -52,6 +52,7 @@ class CrossValidator:
     seed: int
     threads: int
     candidates: Sequence[Candidate] = ()  # if any, they take the place of the learner's variants
+    originals: np.ndarray | None = None  # each row's first copy, if any row has one
 
     def train(
         self, folds: Sequence[Fold], progress: Progress, stops: Sequence[float] = (), round_: int = 0
@@ -111,7 +112,8 @@ class CrossValidator:
             rows.time if rows.groups is None else rows.groups,
         )
         target = target if target is rows.target else spill(target)
-        return Job(self.data.batch, target, weight, scaler.neutral, fold, self.seed, blocks=blocks), scaler
+        job = Job(self.data.batch, target, weight, scaler.neutral, fold, self.seed)
+        return replace(job, blocks=blocks, originals=self.originals), scaler
 
     def _map(self, function: Callable[[Job, Progress], Result], jobs: list[Job], progress: Progress) -> list[Result]:
         workers = min(self.threads, len(jobs))

@@ -63,7 +63,7 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     plan, copies = search.plan(learner) if search else learner.plan, find_copies(data)
     split = replace(split_rows(data, copies, plan, validator.seed), searched=bool(search))
     leaks, strengths = diagnosis.leaks(data, copies.distinct)
-    repeated = checks.repeated_rows(copies.repeats, copies.together)
+    validator, repeated = replace(validator, originals=copies.originals), copies.findings
     del copies  # two numbers for each of what may be millions of rows
 
     # Folds that look forward never learn the latest rows, which matter most.

@@ -94,7 +94,7 @@ class Classification(Task):
         return strata
 
     def disagree(self, first: np.ndarray, second: np.ndarray, target: np.ndarray) -> bool:
-        return bool(np.mean(first != second) > 0.25 * (1 - np.square(np.bincount(target) / len(target)).sum()))
+        return bool(np.mean(first != second) > 0.25 * (1 - np.square(np.bincount(target + 1) / len(target)).sum()))
 
     def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
         right = predicted.argmax(1) == truth

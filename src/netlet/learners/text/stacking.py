@@ -90,4 +90,5 @@ def inner_folds(job: Job, encoder: TextEncoder, folds: int) -> np.ndarray:
     texts = as_tensor(job.batch[encoder.input_name])
     dice = torch.rand(max(len(encoder.vocabulary), 1), 1, generator=torch.Generator().manual_seed(job.seed))
     keys = functional.embedding_bag(texts.indices, dice, texts.offsets, mode="mean", include_last_offset=True)
-    return np.unique(keys.numpy()[job.fold.train, 0], return_inverse=True)[1] % folds
+    rows = job.fold.train if job.originals is None else job.originals[job.fold.train]
+    return np.unique(keys.numpy()[rows, 0], return_inverse=True)[1] % folds
