@@ -199,6 +199,7 @@ def test_a_test_file_of_near_copies_is_reported(netlet, random):
     (message,) = overlaps(netlet, table[:150], pl.concat([table[300:400], unknown_class]))
     assert "51 of the 101 rows" in message
     assert not overlaps(netlet, table[:150], table[150:200])
+    assert overlaps(netlet, table[:400], table[400:])
 
 
 def test_test_rows_that_agree_by_chance_are_not_reported(netlet, random):
@@ -206,6 +207,12 @@ def test_test_rows_that_agree_by_chance_are_not_reported(netlet, random):
     table = table.with_columns(y=random.choice(["yes", "no"], 1500))
     assert not overlaps(netlet, table[:1000], table[1000:])
     assert overlaps(netlet, table[:1000], table[:500])
+
+
+def test_test_rows_may_repeat_as_often_as_training_rows_do(netlet, random):
+    table = pl.DataFrame(random.normal(size=(2000, 3))).with_columns(y=random.choice(["yes", "no"], 2000))
+    table = table[random.integers(2000, size=700)]
+    assert not overlaps(netlet, table[:500], table[500:])
 
 
 def test_test_rows_are_recognised_though_their_numbers_are_spelled_otherwise(netlet, random):

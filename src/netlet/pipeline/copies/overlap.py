@@ -20,6 +20,7 @@ from netlet.pipeline.rows import Roles, Rows
 from netlet.sampling import subsample
 
 MOST_TRAINING_ROWS, MOST_TEST_ROWS = 1_000_000, 100_000
+MOST_BY_CHANCE = 0.5  # the share of training rows with a copy
 LEAST_SHARE = 0.01  # of the test rows; fewer cannot move a score by much
 
 
@@ -36,10 +37,12 @@ def find_overlap(model: Model, training: tuple[Any, Any], test: tuple[Any, Any],
     rows = Rows(places, np.concatenate([old_target, new_target]), None, groups, time)
     data = Dataset(X, rows, model.task, features, batch, [])
 
-    originals, by_chance = find_copies(data).originals, 0.0
-    if originals is None:  # then new rows equal training rows as often as those equal each other
-        originals = equal_rows(data)
-        by_chance = float(np.mean(set_sizes(originals[: len(old)]) > 1))
+    copies = find_copies(data)
+    originals = equal_rows(data) if copies.originals is None else copies.originals
+    # New rows repeat training rows as often as those repeat each other, unless the data was copied wholesale.
+    by_chance = float(np.mean(set_sizes(originals[: len(old)]) > 1))
+    if copies.together and by_chance > MOST_BY_CHANCE:
+        by_chance = 0.0
     seen = int(np.sum(originals[len(old) :] < len(old)))
     noise = np.sqrt(by_chance * (1 - by_chance) * (1 / len(new) + 2 / len(old)))
     if seen / len(new) < by_chance + 3 * noise + LEAST_SHARE:
