@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, writing
-from netlet.cli.options import Cluster, Files, Json, Machine, ModelPath, report_path, using, with_groups
+from netlet.cli.options import Cluster, Files, Force, Json, Machine, ModelPath, using, with_groups
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from netlet.cli.sources import DataSource
 
-PREDICTIONS = Path("predictions.csv")
+DEFAULT_OUT = Path("predictions.csv")
 
 
 @with_groups
@@ -29,7 +29,8 @@ def predict(
     ] = None,
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .parquet file, or - to print CSV.", readable=False)
-    ] = PREDICTIONS,
+    ] = DEFAULT_OUT,
+    force: Force = False,
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
@@ -37,7 +38,7 @@ def predict(
     from netlet.model.model import Model
 
     if text is not None and data is None:
-        if out != PREDICTIONS:
+        if out != DEFAULT_OUT:
             raise NetletError("--text prints its answer. For --out, put the text in a .txt file and give that as DATA.")
         from netlet.cli.one_text import answer
 
@@ -45,7 +46,8 @@ def predict(
     if data is None or text is not None:
         raise NetletError('Give either DATA, a file or folder to predict for, or --text "...".')
     from netlet.cli.sources import read_source
-    from netlet.data.output import beside, check_output, check_table_format, write_table
+    from netlet.data.destinations import PREDICTIONS, check_output, companion
+    from netlet.data.output import beside, check_table_format, write_table
     from netlet.data.stored import row_chunks
     from netlet.findings import as_dicts, counted
 
@@ -56,7 +58,7 @@ def predict(
     loaded = Model.load(model) if data.is_dir() or data.suffix.lower() == ".txt" else None
     source = (loaded and _texts(data, files, loaded)) or read_source(data, files, "predict")
     if not printing:
-        check_output(out, [model, report_path(model), *source.files])
+        check_output(out, PREDICTIONS, [model, companion(model, ".html"), *source.files], force=force)
         check_table_format(out)
 
     loaded = loaded or Model.load(model)
@@ -74,10 +76,10 @@ def predict(
         write_table(map(_without_escapes, chunks) if sys.stdout.isatty() else chunks, None)
         return
     with writing(out):
-        write_table(chunks, out)
-    note(f"Wrote {counted(len(predicted), 'prediction')} to {out}.")
+        write_table(chunks, out, source.rows.columns if source.is_delimited else ())
+    note(f"Wrote {counted(len(predicted.values), 'prediction')} to {out}.")
     if as_json:
-        print_json({"rows": len(predicted), "out": str(out), "added": names, "findings": as_dicts(findings)})
+        print_json({"rows": len(predicted.values), "out": str(out), "added": names, "findings": as_dicts(findings)})
 
 
 def _texts(data: Path, files: Files, loaded: Any) -> "DataSource | None":

@@ -9,12 +9,12 @@ import polars as pl
 
 from netlet.cli import summary
 from netlet.cli.console import note, print_json, progress_bar, say, writing
-from netlet.cli.options import Files, Problem, pairs, report_path
+from netlet.cli.options import Files, Problem, pairs
 from netlet.cli.sources import DataSource, read_source
 from netlet.columns.cells import parse_column
 from netlet.columns.specs import read_column
 from netlet.columns.spellings import Spellings
-from netlet.data.output import check_output
+from netlet.data.destinations import MODEL, REPORT, check_output, companion
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation
@@ -44,14 +44,13 @@ class Training:
     roles: Roles
 
     @classmethod
-    def prepare(cls, data: Path, problem: Problem, files: Files, out: Path) -> "Training":
-        report = report_path(out)
-        if report.name.lower() == out.name.lower():
+    def prepare(cls, data: Path, problem: Problem, files: Files, out: Path, force: bool) -> "Training":
+        if out.suffix.lower() == ".html":
             raise NetletError(f"{out} would be both the model and its report. End the name with .netlet.")
         source = read_source(data, files, "train")
         tested = read_source(problem.test, files, "evaluate") if problem.test else None
-        for path in (out, report):
-            check_output(path, [*source.files, *(tested.files if tested else [])])
+        for path, sort in ((out, MODEL), (report_path(out), REPORT)):
+            check_output(path, sort, [*source.files, *(tested.files if tested else [])], force=force)
 
         X, y = source.split(problem.target)
         targets = y.columns if isinstance(y, Table) else [y.name]
@@ -130,6 +129,10 @@ class Training:
                 scratch.write_text(page, encoding="utf-8", errors="replace")
         except NetletError as error:
             raise NetletError(f"The new model {self.out} is saved, but not its report. {error}") from error
+
+
+def report_path(model: Path) -> Path:
+    return companion(model, ".html")
 
 
 def _typed_target(y: pl.Series, kind: str, problem: Problem) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netlet.encoders.base import TABLE
+from netlet.batches import TABLE
 from netlet.pipeline.copies.sets import is_original, largest_set, originals_of, set_sizes, targets_disagree
 from netlet.pipeline.dataset import Dataset
 from netlet.sampling import subsample

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from netlet.encoders.base import CODES, NUMBERS
+from netlet.batches import CODES, NUMBERS
 from netlet.pipeline.dataset import Dataset
 from netlet.sampling import subsample
 
