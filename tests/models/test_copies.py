@@ -4,6 +4,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from pictures.drawings import bars
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
@@ -176,6 +177,10 @@ def test_changed_pictures_join_their_source(random, change):
     assert not copies_in(pictures, COINS[:COUNT]).findings
     changed = [PICTURE_CHANGES[change](picture, random) for picture in [*pictures, *pictures]]
     assert recall(copies_in(np.stack([*pictures, *changed]).clip(0, 255).astype(np.uint8))) > 0.98
+
+
+def test_a_few_shapes_in_noise_are_no_copies():
+    assert not copies_in(*bars(600)).findings
 
 
 def test_near_copies_with_coin_flip_labels_score_at_chance(random):

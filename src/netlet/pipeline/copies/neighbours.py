@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from netlet.data.scratch import roomy_empty
-from netlet.pipeline.copies.sets import largest_set, linked, targets_disagree
+from netlet.pipeline.copies.sets import largest_set, linked, set_sizes, targets_disagree
 from netlet.pipeline.copies.spaces import Space
 from netlet.sampling import subsample
 
@@ -31,8 +31,11 @@ def near_copies(space: Space, rows: np.ndarray) -> np.ndarray:
         keys = np.union1d(keys, np.concatenate([_close_pairs(space, points, leaf, radius) for leaf in leaves]))
     pairs = np.stack(np.divmod(keys, len(rows)))
     distances = space.distances(*rows[pairs])
-    close = distances <= radius
-    return linked(len(rows), pairs[:, close], distances[close], largest)
+    pairs, distances = pairs[:, distances <= radius], distances[distances <= radius]
+    sizes = set_sizes(linked(len(rows), pairs, distances, len(rows)))
+    if np.sum(sizes > largest) > np.sum(sizes > 1) / 2:  # a few kinds of row, though the screen saw only some of each
+        return np.arange(len(rows))
+    return linked(len(rows), pairs, distances, largest)
 
 
 def _copy_radius(space: Space, sample: np.ndarray, count: int) -> float | None:
