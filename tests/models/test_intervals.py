@@ -1,4 +1,4 @@
-"""A prediction interval follows its own row, and a model in time goes on with a trend. Both survive saving and export."""
+"""A prediction interval follows its own row, and a model in time goes on with a trend."""
 
 import numpy as np
 import onnxruntime
