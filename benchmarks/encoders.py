@@ -3,7 +3,7 @@
     python benchmarks/encoders.py FOLDER...
 
 A folder holds train/ and test/ with a sub-folder of photos for each class, or train.csv and test.csv with the columns
-label and text. The peer is DINOv2-small at 224 pixels for photos, and for texts the sentence encoder for their language.
+label and text. The peer is DINOv2-small at 224 pixels for photos, and for texts a sentence encoder of their language.
 It runs in float32. NETLET_BFLOAT16=0 holds netlet to that too.
 """
 

@@ -14,7 +14,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
-from netlet.batches import as_tensor
 from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation
 from netlet.findings import Finding, as_dicts
@@ -75,7 +74,6 @@ class Estimator(BaseEstimator):
     kind_ = _fitted("model.preprocessor.kind")
     columns_ = _fitted("model.preprocessor.columns")
     readings_ = _fitted("model.preprocessor.specs")
-    module_ = _fitted("model.module")
     n_features_in_ = _of_columns(lambda _, names: len(names))
     feature_names_in_ = _of_columns(lambda _, names: np.array(names, object), named=True)
     feature_importances_ = _of_columns(lambda result, names: np.array([result.importances.get(x, 0.0) for x in names]))
@@ -186,9 +184,15 @@ class Estimator(BaseEstimator):
 
     def encode(self, X: Any) -> list[Any]:
         """`X` as the arguments of `module_`."""
-        model = self._result.model
-        batch, _ = model.preprocessor.transform(self._matched(X))
-        return [as_tensor(batch[name]) for name in model.inputs]
+        from netlet.model.whole import arguments
+
+        return arguments(self._result.model, self._matched(X))
+
+    @property
+    def module_(self) -> Any:
+        from netlet.model.whole import whole_module
+
+        return whole_module(self._result.model)
 
     def text_column(self) -> str | None:
         """The name of the model's column, if all that it reads is one text."""

@@ -1,9 +1,6 @@
 """Writing an ONNX graph with Python's operators. Encoders and tasks add their own parts of an exported file to it."""
 
-import logging
-import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -15,7 +12,6 @@ from netlet.data.output import free_name
 from netlet.system import import_extra
 
 OPSET, ML_OPSET = 18, 3
-EXAMPLE_ROWS = 7
 
 
 def _operator(name: str) -> Callable[["Node", Any], "Node"]:
@@ -90,17 +86,15 @@ class Graph:
         self.proto.output.append(self._declared(name, dtype, shape))
 
     def apply(self, operator: str, *inputs: Any, **attributes: Any) -> Node:
-        """Inputs that are not nodes become constants, and None leaves one out."""
-        names = [self._name(each) for each in inputs]
+        """Inputs that are not nodes become constants."""
+        names = [each.name if isinstance(each, Node) else self._constant(np.asarray(each)) for each in inputs]
         self.proto.node.append(self.onnx.helper.make_node(operator, names, [name := next(self._names)], **attributes))
         return Node(self, name)
 
-    def include(self, module: Any, inputs: Sequence[tuple[Node, np.ndarray]]) -> Node:
-        """The one output of a PyTorch module. Each of its inputs comes with a row on which to trace it."""
-        model = _traced(module, [example for _, example in inputs])
-        self._ir_version = model.ir_version
+    def include(self, model: Any, inputs: Sequence[Node]) -> Node:
+        """The one output of another ONNX model, for these inputs."""
         graph = self.onnx.compose.add_prefix(model, f"{next(self._names)}.").graph
-        for (node, _), declared in zip(inputs, graph.input, strict=True):
+        for node, declared in zip(inputs, graph.input, strict=True):
             self.proto.node.append(self.onnx.helper.make_node("Identity", [node.name], [declared.name]))
         for part in [*graph.node, *graph.initializer]:
             del part.metadata_props[:]  # stack traces, with the user's paths
@@ -108,10 +102,10 @@ class Graph:
         self.proto.initializer.extend(graph.initializer)
         return Node(self, graph.output[0].name)
 
-    def model(self) -> Any:
+    def model(self, ir_version: int) -> Any:
         domains = {"": OPSET} | {node.domain: ML_OPSET for node in self.proto.node if node.domain}
         opsets = [self.onnx.helper.make_opsetid(*each) for each in domains.items()]
-        return self.onnx.helper.make_model(self.proto, opset_imports=opsets, ir_version=self._ir_version)
+        return self.onnx.helper.make_model(self.proto, opset_imports=opsets, ir_version=ir_version)
 
     def element_type(self, dtype: DTypeLike) -> int:
         return int(self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -119,38 +113,6 @@ class Graph:
     def _declared(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Any:
         return self.onnx.helper.make_tensor_value_info(name, self.element_type(dtype), ["n", *shape])
 
-    def _name(self, value: Any) -> str:
-        if value is None or isinstance(value, Node):
-            return "" if value is None else value.name
-        self.proto.initializer.append(self.onnx.numpy_helper.from_array(np.asarray(value), name := next(self._names)))
+    def _constant(self, values: np.ndarray) -> str:
+        self.proto.initializer.append(self.onnx.numpy_helper.from_array(values, name := next(self._names)))
         return name
-
-
-def _traced(module: Any, examples: Sequence[np.ndarray]) -> Any:
-    import torch
-
-    inputs = tuple(torch.from_numpy(np.stack([example] * EXAMPLE_ROWS)) for example in examples)
-    shapes = torch.export.ShapesCollection()
-    for each in inputs:
-        shapes[each] = {0: torch.export.Dim.DYNAMIC}
-    with _quiet_exporter():
-        dynamic = shapes.dynamic_shapes(module, inputs)
-        program = torch.onnx.export(
-            module, inputs, dynamic_shapes=list(dynamic.values()), opset_version=OPSET, verbose=False
-        )
-    assert program
-    return program.model_proto
-
-
-@contextmanager
-def _quiet_exporter() -> Iterator[None]:
-    """It logs each operator that it lacks and does not need, and warns of PyTorch's own internals."""
-    logs = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir"))}
-    try:
-        for log in logs:
-            log.setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for log, level in logs.items():
-            log.setLevel(level)

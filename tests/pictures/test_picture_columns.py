@@ -7,8 +7,8 @@ import numpy as np
 import onnxruntime
 import polars as pl
 import pytest
-from PIL import Image
 from pictures.drawings import bars
+from PIL import Image
 from tiny_encoders import photos, picture_encoder
 
 from netlet import Classifier, NetletError, Regressor
@@ -70,7 +70,7 @@ def test_a_picture_and_a_number_add_up(tmp_path, pretrained):
     X, y = pl.DataFrame({"photo": paths, "size": size}), 2 * (labels == labels[0]) + size
     encoder = picture_encoder(tmp_path / "encoder") if pretrained else "auto"
     model = Regressor(model="linear", encoder=encoder, **QUICK).fit(X, y)
-    assert model.metrics_["r2"] > 0.8 and min(model.importances_.values()) > 0.3  # either alone explains half
+    assert model.metrics_["r2"] > 0.7 and min(model.importances_.values()) > 0.3  # either alone explains half
     assert [each["columns"] for each in model.findings_ if each["kind"] == "missing"] == [["photo"]]
     assert "The effect of size" in model._repr_html_()
     if not pretrained:

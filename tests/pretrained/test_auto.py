@@ -54,9 +54,7 @@ def test_it_stays_where_it_wins_and_the_summary_says_so(at_hand, reader, netlet)
     pl.DataFrame({"text": X, "label": y}).write_csv("texts.csv")
     printed = " ".join(netlet("train", "texts.csv", "--target", "label").out.split())
     assert f"pretrained encoder {reader.name}, because it clearly lowers the loss" in printed
-    assert (
-        json.loads(netlet("predict", "model.netlet", "--text", texts(151, 152)[0][0], "--json").out)["prediction"] == 1
-    )
+    assert json.loads(netlet("predict", "model.netlet", "--text", texts(151, 152)[0][0], "--json").out)["p_1"] > 0.5
     result = json.loads(netlet("train", "texts.csv", "--target", "label", "--encoder", "none", "--json").out)
     assert result["encoder"] is None and result["metrics"]["accuracy"] < 0.7
 

@@ -14,7 +14,9 @@ from tiny_encoders import WORDS, photos, texts
 
 import netlet
 from netlet import Classifier, NetletError, Regressor
+from netlet.columns.frames import as_data
 from netlet.encoders.pretrained import backbone
+from netlet.learners.pictures import options
 from netlet.model.pictures import patch_weights
 
 FAST = {"n_jobs": 1, "random_state": 0}
@@ -73,12 +75,10 @@ def test_files_images_and_arrays_of_a_photo_agree(photo_model, tmp_path):
         image.save(file)
     assert photo_model.predict(pixels).tolist() == labels.tolist()
     for form in (images, files, pixels / 255):
-        np.testing.assert_allclose(photo_model.encode(form)[0], photo_model.encode(pixels)[0], atol=1e-6)
+        np.testing.assert_array_equal(photo_model.encode(form)[0], photo_model.encode(pixels)[0])
 
 
 def test_the_part_that_decided_is_the_coloured_patch(photo_model):
-    from netlet.columns.frames import as_data
-
     weights = patch_weights(photo_model.result_.model, as_data(photos(2)[0])[0], np.array([0, 1]))
     assert (weights.reshape(2, -1).argmax(1) // 11 < 5).all()
     assert (weights[:, :4].max((1, 2)) > weights[:, 6:].max((1, 2)) + 1).all()
@@ -93,24 +93,24 @@ def test_the_report_and_the_looks_inside(photo_model, text_model):
 
 
 def test_a_blend_with_convolutions_exports(viewer, tmp_path, monkeypatch):
-    from netlet.learners.pictures import options
-
     monkeypatch.setitem(options.EFFORTS, "quick", options.Effort((6, 6), 8, 1, 1, 1))
     monkeypatch.setattr(options, "FEWEST_STEPS", 1)
     model = Classifier(encoder=viewer, effort="best", engine="torch", **FAST).fit(*photos())
     assert {member.config["type"] for member in model.result_.model.members} == {"head", "pictures"}
     assert model.export(tmp_path / "model.onnx")["inputs"] == {"pixels": "uint8 (n, 3, 128, 128)"}
-    pixels = np.random.default_rng(0).integers(0, 256, (3, 3, 128, 128), np.uint8)
-    pixels[0] = 0
+    new = photos(3, seed=1)[0]
+    new[0] = 0
+    pixels = model.encode(new)[0].numpy()
     exported = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["probabilities"], {"pixels": pixels})[0]
-    np.testing.assert_allclose(exported, model.predict_proba(pixels), atol=2e-3)
+    np.testing.assert_allclose(exported, model.predict_proba(new), atol=2e-3)
+    np.testing.assert_allclose(model.module_(*model.encode(new)).detach().softmax(1), exported, atol=2e-3)
 
 
 def test_bfloat16_gives_nearly_the_same(photo_model, text_model, monkeypatch):
     monkeypatch.setattr(backbone, "has_bfloat16", lambda: True)
     for model, X in ((photo_model, photos(4)[0]), (text_model, texts(0, 4)[0])):
         rough = pickle.loads(pickle.dumps(model))
-        assert 0 < (rough.encode(X)[-1] - model.encode(X)[-1]).abs().max() < 0.03
+        assert 0 < np.abs(rough.predict_proba(X) - model.predict_proba(X)).max() < 0.03
 
 
 def test_a_convolutional_encoder(tmp_path):

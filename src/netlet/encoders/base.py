@@ -117,9 +117,9 @@ class Encoder(ABC):
         """For some rows of its own input: a number that changes when the data does, or NaN where a row is of no use."""
         return np.zeros(len(rows))
 
-    def examples(self) -> dict[str, np.ndarray]:
-        """One row of each input of its own, on which the networks are traced for export."""
-        return {}
+    def example(self) -> np.ndarray:
+        """One row of its own input, on which the networks are traced for export."""
+        raise NotImplementedError
 
     def state(self) -> dict[str, Any]:
         """For the model file: JSON values and arrays."""

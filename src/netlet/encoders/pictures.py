@@ -62,8 +62,8 @@ class PictureEncoder(Encoder):
         """The brightness."""
         return values[rows[:500]].mean((1, 2, 3)) / 64
 
-    def examples(self) -> dict[str, np.ndarray]:
-        return {self.input_name: np.zeros(self.shape, np.uint8)}
+    def example(self) -> np.ndarray:
+        return np.zeros(self.shape, np.uint8)
 
     def _skipped(self, pictures: Pictures) -> list[Finding]:
         text, names = f"Skipped {counted(len(pictures.skipped), 'file')}.", f"{listed(pictures.skipped)}."

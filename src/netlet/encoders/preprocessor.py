@@ -62,6 +62,11 @@ class Preprocessor:
         return self.encoders[0].column if [encoder.kind for encoder in self.encoders] == ["text"] else None
 
     @property
+    def only_pictures(self) -> bool:
+        """With or without a table that lists them."""
+        return [encoder.kind for encoder in self.encoders] == ["picture"]
+
+    @property
     def pretrained(self) -> str | None:
         """The names of the pretrained networks that read its columns."""
         return " and ".join(dict.fromkeys(each.pretrained for each in self.encoders if each.pretrained)) or None

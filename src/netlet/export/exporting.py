@@ -1,16 +1,23 @@
 """PyTorch exports the networks. The encoders and the task add what comes before and after them."""
 
 import json
+import logging
 import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
 
 from netlet.batches import CODES, NUMBERS
-from netlet.encoders.preprocessor import Preprocessor
 from netlet.model.model import Model
-from netlet.onnx_graph import Graph
+from netlet.model.whole import argument_names, whole_module
+from netlet.onnx_graph import OPSET, Graph
 from netlet.system import check_folder_of, import_extra, replacing
+
+EXAMPLE_ROWS = 7
 
 
 def export(model: Model, path: str | os.PathLike[str]) -> dict[str, dict[str, str]]:
@@ -18,11 +25,11 @@ def export(model: Model, path: str | os.PathLike[str]) -> dict[str, dict[str, st
     check_folder_of(path)
     import_extra("onnxscript", "export")
     graph = Graph(model.preprocessor.columns)
-    inputs, examples = model.preprocessor.export(graph), _examples(model.preprocessor)
-    outputs = graph.include(model.module, [(inputs[name], examples[name]) for name in model.inputs])
+    inputs, networks = model.preprocessor.export(graph), _traced(model)
+    outputs = graph.include(networks, [inputs[name] for name in argument_names(model)])
     facts = model.task.export(graph, model.scaler.unscaled(outputs.cast(float)), inputs)
     facts |= {"targets": model.task.names, "columns": model.preprocessor.used_columns}
-    whole = graph.model()
+    whole = graph.model(networks.ir_version)
     graph.onnx.helper.set_model_props(whole, {key: json.dumps(value) for key, value in facts.items() if value})
     graph.onnx.checker.check_model(whole)
     with replacing(path) as scratch:
@@ -30,9 +37,32 @@ def export(model: Model, path: str | os.PathLike[str]) -> dict[str, dict[str, st
     return {"inputs": _described(graph, whole.graph.input), "outputs": _described(graph, whole.graph.output)}
 
 
-def _examples(features: Preprocessor) -> dict[str, np.ndarray]:
-    shared = {NUMBERS: np.zeros(len(features.numbers), np.float32), CODES: np.zeros(len(features.codes), np.int32)}
-    return shared | {name: row for encoder in features.encoders for name, row in encoder.examples().items()}
+def _traced(model: Model) -> Any:
+    features = model.preprocessor
+    examples = {NUMBERS: np.zeros(len(features.numbers), np.float32), CODES: np.zeros(len(features.codes), np.int32)}
+    examples |= {encoder.input_name: encoder.example() for encoder in features.encoders if encoder.has_own_input}
+    inputs = tuple(torch.from_numpy(np.stack([examples[name]] * EXAMPLE_ROWS)) for name in argument_names(model))
+    shapes = (tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs),)
+    with _quiet_exporter():
+        program = torch.onnx.export(
+            whole_module(model), inputs, dynamic_shapes=shapes, opset_version=OPSET, verbose=False
+        )
+    assert program
+    return program.model_proto
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """It logs each operator that it lacks and does not need, and warns of PyTorch's own internals."""
+    logs = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir"))}
+    try:
+        for log in logs:
+            log.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for log, level in logs.items():
+            log.setLevel(level)
 
 
 def _described(graph: Graph, values: Any) -> dict[str, str]:

@@ -17,7 +17,7 @@ def matched(X: Any, preprocessor: Preprocessor, owner: str = "the model") -> Any
         forms = term("files, or an array (n, height, width). Pass one in a list", "a picture file, or a folder of them")
         raise NetletError(f"This model takes pictures: {forms}.")
     if not isinstance(X, Table):
-        if columns and list(preprocessor.used_columns.values()) != ["picture"]:
+        if not preprocessor.only_pictures:
             learned = "several columns" if preprocessor.kind == "pictures" else f"{preprocessor.kind} data"
             raise NetletError(f"This model learned from {learned}, so it cannot take pictures.")
         return X

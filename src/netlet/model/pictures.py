@@ -32,7 +32,7 @@ def feature_maps(model: Model, X: Any) -> dict[str, np.ndarray]:
     encoder = _encoder(model)
     pixels = torch.from_numpy(encoder.pixels(pictures_in(model, X[:1])))
     if encoder.pretrained:
-        return {"encoder": _squares(encoder.by_patch(pixels)[0].T.numpy())}
+        return {"encoder": _squares(encoder.embedder().by_patch(pixels)[0].T.numpy())}
     network = _network(model)
     layers = network.feature_maps(network.scaled(pixels))
     return {f"layer {depth}": maps[0].numpy() for depth, maps in enumerate(layers, 1)}
@@ -53,13 +53,14 @@ def shown_pixels(model: Model, pictures: Pictures) -> np.ndarray:
     return replace(encoder, shape=(channels, round(height * scale), round(width * scale))).pixels(larger)
 
 
+@torch.no_grad()
 def patch_weights(model: Model, X: Any, chosen: np.ndarray) -> np.ndarray:
     """(n, rows, columns): how the `chosen` output would move if all of the picture were like each of its patches."""
     encoder, batch, options = _encoder(model), model.preprocessor.transform(X)[0], RunOptions(engine="torch")
     outputs, weights = model.outputs(batch, options), []
     directions = model.task.explained_gradient(outputs, chosen)
     for row, pixels in enumerate(encoder.pixels(pictures_in(model, X))):
-        patches = encoder.by_patch(torch.from_numpy(pixels[None]))[0].numpy()
+        patches = encoder.embedder().by_patch(torch.from_numpy(pixels[None]))[0].numpy()
         repeated = {**take(batch, np.full(len(patches), row)), encoder.embedding_name: patches}
         weights.append((model.outputs(repeated, options) - outputs[row]) @ directions[row])
     return _squares(np.array(weights))

@@ -28,7 +28,7 @@ def causes(view: View) -> list[Block]:
     shown: list[Block] = [galleries.pictures("Samples", *_shown(view, places), caption="Held-out pictures.")]
     if view.features.of_kind("picture")[0].pretrained:
         return [*shown, _what_decided(view, mistakes.typical(view, _EXPLAINED))]
-    is_linear = view.result.settings.model == "linear" and len(view.features.encoders) == 1
+    is_linear = view.result.settings.model == "linear" and view.features.only_pictures
     labels = view.names if is_linear else None  # it has a kernel for each output
     caption = "The patterns that the first layer looks for. Blue counts for a match, and orange against."
     shown.append(galleries.maps("Kernels", kernels(view.model).mean(1), labels, caption=caption))

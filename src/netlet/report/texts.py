@@ -53,8 +53,6 @@ def _marked(title: str, view: View, places: np.ndarray) -> list[Block]:
             scaled = [(text, weight / strongest) for text, weight in _opening(pieces)]
             passages.append((f"{label} · in {shorten(column, 40)}" if len(texts) > 1 else label, scaled))
     caption = f"Blue words {view.blue_words}, and orange words do the opposite."
-    if any(encoder.pretrained for encoder in view.features.of_kind("text")):
-        caption += " The marks are those of the n-grams, and leave out what the pretrained encoder adds."
     return [Passages(title, passages, caption=caption, wide=True)]
 
 

@@ -1,6 +1,9 @@
 """Save small models in today's format, with their predictions. Run it once when the format number goes up."""
 
 import json
+import os
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,11 @@ import polars as pl
 import netlet
 from netlet.model.file import FORMAT
 
+sys.path.append(str(Path(__file__).parents[2]))
+from tiny_encoders import picture_encoder, text_encoder, texts
+
+os.environ["NETLET_BFLOAT16"] = "0"
+os.chdir((scratch := tempfile.TemporaryDirectory()).name)  # a model keeps the path of its encoder
 random = np.random.default_rng(0)
 table = pl.DataFrame(
     {
@@ -31,6 +39,7 @@ tiny = {"layers": [(3, 2, 1, 0, 1)], "hidden": (4,), "anywhere": True}
 small = {"effort": "quick", "hidden": (4,), "random_state": 0}
 both, pair = table.hstack(notes), pl.DataFrame({"price": price, "tax": price / 7 + random.normal(0, 1, 80)})
 band = np.digitize(price, [95, 125])
+larger = pixels.repeat(2, 2).repeat(2, 1)
 samples = {
     "pictures": (netlet.Classifier(effort="quick", options=tiny, random_state=0), pixels, pixels[:, 0, 0] > 127),
     "text": (netlet.Classifier(random_state=0), notes, price > 110),
@@ -41,6 +50,16 @@ samples = {
     "text-numbers": (netlet.Regressor(**small), notes, price),
     "picture-numbers": (netlet.Regressor(**small, model="mlp"), pixels / 255, pixels.mean((1, 2))),
     "several-targets": (netlet.Regressor(**small), table, pair),
+    "text-encoder": (
+        netlet.Classifier(encoder=text_encoder(Path("reader")), **small),
+        pl.DataFrame({"text": texts()[0]}),
+        texts()[1],
+    ),
+    "picture-encoder": (
+        netlet.Classifier(encoder=picture_encoder(Path("viewer")), **small),
+        larger,
+        pixels[:, 0, 0] > 127,
+    ),
     "tuned": (netlet.Classifier(**small, class_weight={0: 2.0}), table, band),
 }
 for name, (model, X, y) in samples.items():

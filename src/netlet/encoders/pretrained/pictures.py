@@ -15,28 +15,28 @@ from netlet.encoders.base import Encoded
 from netlet.encoders.pictures import PictureEncoder
 from netlet.encoders.pretrained.backbone import Backbone, batch_rows, usable
 from netlet.encoders.pretrained.base import EmbeddingEncoder
-from netlet.onnx_graph import Graph
 from netlet.parallel.workers import Progress, unwatched
 
 PATCHES, THOROUGH_PATCHES = 11, 16  # along a side, for DINOv2, which learned from pictures of several sizes
 SMALL = (64, 64)  # the pixels for networks that learn from scratch
+_PATCH_AREA = 14 * 14  # roughly, to size the batches
 _DECODED_ROWS = 64  # at a time
 
 
 class Embedder(nn.Module):
-    """Maps bytes (n, 3, side, side) to embeddings."""
+    """Maps bytes (n, 3, side, side) to bytes of the size SMALL, and to embeddings. A black picture is a blank."""
 
-    def __init__(self, network: Any, backbone: Backbone) -> None:
+    def __init__(self, network: Any, processor: dict[str, Any]) -> None:
         super().__init__()
-        stated = json.loads(backbone.input_file.tobytes())
         self.network = network
         self.mean, self.deviation = (
-            255 * torch.tensor(stated.get(key, 0.5), dtype=torch.float32).view(-1, 1, 1)
+            255 * torch.tensor(processor.get(key, 0.5), dtype=torch.float32).view(-1, 1, 1)
             for key in ("image_mean", "image_std")
         )
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.by_patch(pixels).mean(1)
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        small = functional.interpolate(values := pixels.float(), SMALL, mode="bilinear", antialias=True)
+        return small.round().to(torch.uint8), self.by_patch(pixels).mean(1) * values.amax((1, 2, 3)).sign()[:, None]
 
     def by_patch(self, pixels: Tensor) -> Tensor:
         """(n, patches, width): each patch's own view of the picture. Their mean is the embedding."""
@@ -77,15 +77,15 @@ class EmbeddedPicture(EmbeddingEncoder, PictureEncoder):
         return [self.embedding_name]
 
     def transform(self, pictures: Pictures, progress: Progress = unwatched) -> Encoded:
-        small, embeddings = np.empty((len(pictures), 3, *SMALL), np.uint8), []
+        small, embeddings = np.empty((len(pictures), 3, *SMALL), np.uint8), list[np.ndarray]()
         for start in range(0, len(pictures), _DECODED_ROWS):
-            pixels = torch.from_numpy(self.pixels(pictures[start : start + _DECODED_ROWS]))
-            small[start : start + len(pixels)] = functional.interpolate(pixels, SMALL, mode="bilinear", antialias=True)
+            pixels = self.pixels(pictures[start : start + _DECODED_ROWS])
             # The report predicts for a few pictures many times over.
-            distinct = {picture.numpy().tobytes(): picture for picture in pixels}
-            batches = torch.stack(list(distinct.values())).split(batch_rows(math.prod(self.shape[1:]) // 14**2 + 1))
-            found = dict(zip(distinct, torch.cat([self.by_patch(batch).mean(1) for batch in batches]), strict=True))
-            embeddings += [found[picture.numpy().tobytes()].numpy() * bool(picture.any()) for picture in pixels]
+            seen: dict[bytes, int] = {}
+            places = [seen.setdefault(picture.tobytes(), len(seen)) for picture in pixels]
+            reduced, embedded = self._run(torch.from_numpy(pixels[np.unique(places, return_index=True)[1]]))
+            small[start : start + len(pixels)] = reduced[places]
+            embeddings += list(embedded[places])
             progress(len(embeddings) / len(pictures))
         inputs = {self.input_name: small, self.embedding_name: np.array(embeddings, np.float32)}
         return Encoded(inputs=inputs, findings=self._skipped(pictures))
@@ -93,24 +93,16 @@ class EmbeddedPicture(EmbeddingEncoder, PictureEncoder):
     def pixels(self, pictures: Pictures) -> np.ndarray:
         return super().pixels(pictures.enlarged(4 * math.prod(self.shape[1:])))
 
+    def embedder(self, network: Any = None) -> Embedder:
+        return Embedder(
+            self.backbone.network if network is None else network, json.loads(self.backbone.input_file.tobytes())
+        )
+
     @torch.no_grad()
-    def by_patch(self, pixels: Tensor) -> Tensor:
+    def _run(self, pixels: Tensor) -> list[np.ndarray]:
         with usable(self.pretrained):
-            return Embedder(self.backbone.network, self.backbone).by_patch(pixels)
-
-    def export(self, graph: Graph) -> Encoded:
-        pixels = PictureEncoder.export(self, graph).inputs[self.input_name]
-        embedder = Embedder(self.backbone.built(torch.float32), self.backbone).eval()
-        embedding = graph.include(embedder, [(pixels, np.zeros(self.shape, np.uint8))])
-        values = pixels.cast(np.float32)
-        filled = values.apply("ReduceMax", [1, 2, 3]).apply("Sign").apply("Flatten")
-        small = values.apply("Resize", None, None, SMALL, axes=[2, 3], mode="linear", antialias=1, exclude_outside=1)
-        small = small.apply("Round").cast(np.uint8)
-        return Encoded(inputs={self.input_name: small, self.embedding_name: embedding * filled})
-
-    def examples(self) -> dict[str, np.ndarray]:
-        embedding = self.by_patch(torch.zeros(1, *self.shape))[0, 0].numpy()
-        return {self.input_name: np.zeros((3, *SMALL), np.uint8), self.embedding_name: embedding}
+            batches = map(self.embedder(), pixels.split(batch_rows(math.prod(self.shape[1:]) // _PATCH_AREA + 1)))
+            return [torch.cat(parts).numpy() for parts in zip(*batches, strict=True)]
 
     def _resized(self, batch: np.ndarray, mode: str = "bicubic") -> np.ndarray:
         """Cropping kept more accuracy than stretching."""

@@ -1,5 +1,6 @@
 """A text's embedding: the mean of its tokens in the middle layer, for wording, and in the last, for meaning."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +9,6 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from netlet.encoders.base import Encoded
@@ -37,34 +37,44 @@ class EmbeddedText(EmbeddingEncoder, TextEncoder):
         """Words that training never saw are no news to the encoder, so they give no finding."""
         places: dict[str, int] = {"": 0}
         rows = [places.setdefault(text[:_MOST_CHARACTERS].strip(), len(places)) for text in values]
-        embeddings = self._embeddings(list(places), progress)
+        sums = {row: shares.sum(0) for row, shares in self._shares(list(places), progress)}
+        embeddings = np.array([sums[row] for row in range(len(places))])
         embeddings[0] = 0
         return Encoded(inputs=TextEncoder.transform(self, values).inputs | {self.embedding_name: embeddings[rows]})
 
     def signal(self, values: Bags, rows: np.ndarray) -> np.ndarray:
         return np.zeros(len(rows))
 
-    def _embeddings(self, texts: list[str], progress: Progress) -> np.ndarray:
-        """Texts of about the same length share a batch, so that little of it is padding."""
+    def character_weights(self, texts: list[str], gradients: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
+        """How far each character moves its text's embedding from `centre`, along the text's gradient."""
+        weights, read = [np.zeros(len(text)) for text in texts], [text[:_MOST_CHARACTERS] for text in texts]
+        for row, shares in self._shares(read, unwatched):
+            moves = (shares - centre / len(shares)) @ gradients[row]
+            for (start, end), move in zip(self._tokenizer.encode(read[row]).offsets, moves, strict=False):
+                weights[row][start:end] += move / max(end - start, 1)  # a special token covers none
+        return weights
+
+    def _shares(self, texts: list[str], progress: Progress) -> Iterator[tuple[int, np.ndarray]]:
+        """Each text's place, and (tokens, width) numbers that sum to its embedding. Batches are by length."""
         with usable(self.pretrained):
             tokens = [self._tokenizer.encode(text).ids or [0] for text in texts]
         order = sorted(range(len(texts)), key=lambda row: -len(tokens[row]))
-        work, parts, done = np.cumsum([len(tokens[row]) for row in order]), [], 0
+        work, done = np.cumsum([len(tokens[row]) for row in order]), 0
         while done < len(order):
             rows = order[done : done + batch_rows(len(tokens[order[done]]))]
-            parts.append(self._pooled([torch.tensor(tokens[row]) for row in rows]))
+            for row, shares in zip(rows, self._run([torch.tensor(tokens[row]) for row in rows]), strict=True):
+                yield row, shares[: len(tokens[row])]
             done += len(rows)
             progress(work[done - 1] / work[-1])
-        return torch.cat(parts).numpy()[np.argsort(order)]
 
     @torch.no_grad()
-    def _pooled(self, texts: list[Tensor]) -> Tensor:
+    def _run(self, texts: list[Tensor]) -> np.ndarray:
         padded = pad_sequence(texts, batch_first=True, padding_value=self.backbone.config.get("pad_token_id") or 0)
         mask = pad_sequence(list(map(torch.ones_like, texts)), batch_first=True)
         with usable(self.pretrained):
             layers = self.backbone.network(padded, attention_mask=mask, output_hidden_states=True).hidden_states
-        sums = [(layer.float() * mask[:, :, None]).sum(1) for layer in (layers[len(layers) // 2], layers[-1])]
-        return torch.cat([functional.normalize(each) for each in sums], 1)
+        parts = [layer.float() * mask[:, :, None] for layer in (layers[len(layers) // 2], layers[-1])]
+        return torch.cat([each / each.sum(1, keepdim=True).norm(dim=2, keepdim=True) for each in parts], 2).numpy()
 
     @cached_property
     def _tokenizer(self) -> Any:

@@ -39,7 +39,7 @@ class PictureLearner(Learner):
 
     @staticmethod
     def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
-        return [encoder.kind for encoder in features.encoders] == ["picture"]
+        return features.only_pictures
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[PictureOptions]]:
         if self.settings.adds_terms:

@@ -69,29 +69,45 @@ def find_copies(data: Dataset) -> Copies:
 
 def equal_rows(data: Dataset) -> np.ndarray:
     """For every row, the first with the same inputs."""
-    if data.features.kind == "pictures":
-        pixels = data.batch[data.features.encoders[0].input_name]
-        return originals_of(np.frombuffer(b"".join(hashlib.sha256(each).digest()[:8] for each in pixels), np.int64))
+    if data.features.only_pictures:
+        return _equal_pictures(data.batch[data.features.encoders[0].input_name], np.arange(len(data.rows)))
     # From the cells, since the codes make all rare categories alike.
     return originals_of(data.X[list(data.features.used_columns)].hash_rows().to_numpy())
 
 
 def _likenesses(data: Dataset, distinct: np.ndarray) -> Iterator[_Likeness]:
     features, rows = data.features, data.rows
-    if features.kind == "pictures":
-        yield _Likeness("nearly the same picture", [], partial(neighbours.near_copies, PictureSpace(data)))
-        return
+    for encoder in features.of_kind("picture"):
+        pixels = data.batch[encoder.input_name]
+        if not features.only_pictures:
+            yield _Likeness("the same picture", [], partial(_unless_blank, pixels, partial(_equal_pictures, pixels)))
+        near = partial(neighbours.near_copies, PictureSpace(data, pixels))
+        yield _Likeness("nearly the same picture", [], partial(_unless_blank, pixels, near))
     if encoders := features.of_kind("text"):
         names, longest = [each.column for each in encoders], texts.longest(data)
         yield _Likeness(f"the same words in {listed(names)}", names, partial(texts.same_words, data))
         wording = f"nearly the same text in {longest.column!r}"
         yield _Likeness(wording, [longest.column], partial(texts.near_copies, data, longest))
+    if features.kind == "pictures":
+        return
     # The rows of a series or a group are meant to be alike, and their folds allow for it.
     if rows.time is None and rows.groups is None and (name := columns.exempt_column(data, distinct)):
         yield _Likeness(f"the same inputs apart from {name!r}", [name], partial(columns.equal_without, data, name))
     if rows.time is None and features.kind == "table" and features.of_kind("number"):
         wording = "nearly the same inputs" + " apart from dates" * bool(features.of_kind("date"))
         yield _Likeness(wording, [], partial(neighbours.near_copies, TableSpace(data)))
+
+
+def _equal_pictures(pixels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return originals_of(np.frombuffer(b"".join(hashlib.sha256(pixels[row]).digest()[:8] for row in rows), np.int64))
+
+
+def _unless_blank(pixels: np.ndarray, search: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Rows that have no picture are not alike for that."""
+    places = np.arange(len(rows))
+    if len(filled := np.flatnonzero(pixels.max((1, 2, 3))[rows])) > 1:
+        places[filled] = filled[search(rows[filled])]
+    return places
 
 
 def _finding(found: list[tuple[int, str]], named: list[str], remedy: str) -> Finding:

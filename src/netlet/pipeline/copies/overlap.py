@@ -29,7 +29,7 @@ def find_overlap(model: Model, training: tuple[Any, Any], test: tuple[Any, Any],
     old, old_target = _labelled(model, *training, MOST_TRAINING_ROWS)
     new, new_target = _labelled(model, *test, MOST_TEST_ROWS)
     specs = [ColumnSpec(spec.name, spec.kind) for spec in model.preprocessor.specs if spec.kind != "ignored"]
-    X = pl.concat([old, new]) if specs else Pictures([*old.arrays, *new.arrays])
+    X = Pictures([*old.arrays, *new.arrays]) if model.preprocessor.only_pictures else pl.concat([old, new])
     features, batch, _ = Preprocessor.fit(X, specs, model.preprocessor.named)
     # The search only asks whether there are groups or times.
     places = np.arange(len(X))
@@ -56,17 +56,18 @@ def find_overlap(model: Model, training: tuple[Any, Any], test: tuple[Any, Any],
 
 def _labelled(model: Model, X: Any, y: Any, most: int) -> tuple[Any, np.ndarray]:
     """The columns that the model uses and the target, of at most `most` rows that have one."""
-    is_table = isinstance(X, Table)
-    target, filled = model.task.encode(y, X if is_table else None)
+    target, filled = model.task.encode(y, X if isinstance(X, Table) else None)
     rows = subsample(np.flatnonzero(filled), most)
-    if not is_table:
-        return X[rows], target[rows]
+    if model.preprocessor.only_pictures:
+        return model.preprocessor.values(X[rows], model.preprocessor.encoders[0].column), target[rows]
     values, kinds = parse_cells(X[rows], model.preprocessor.specs).values, model.preprocessor.columns
     return pl.DataFrame({name: _plain(each, kinds[name]) for name, each in values.items()}), target[rows]
 
 
 def _plain(values: Any, kind: str) -> pl.Series:
     """A column's parsed values as cells again, which are the same however each file spelled them."""
+    if isinstance(values, Pictures):
+        return pl.Series(values.names)
     if isinstance(values, Categories):
         return pl.Series([None, *values.levels], dtype=pl.String).gather(values.codes + 1)
     return pl.Series((values * 1000).astype("datetime64[ms]") if kind == "date" else values)

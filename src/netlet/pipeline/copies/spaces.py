@@ -98,8 +98,8 @@ class PictureSpace(Space):
     gap, reach, slack = 1.4, 0.35, 0.1
     queries, evidence, leaf_rows, trees, skips_equal_points = 256, 10, 2_048, 6, False
 
-    def __init__(self, data: Dataset) -> None:
-        self.pixels = data.batch[data.features.encoders[0].input_name]
+    def __init__(self, data: Dataset, pixels: np.ndarray) -> None:
+        self.pixels = pixels
         super().__init__(data, self.pixels[0].size)
         height, width = self.pixels.shape[2:]
         self.blur_down, self.blur_across = _blurring(height), _blurring(width)
