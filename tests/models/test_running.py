@@ -74,9 +74,16 @@ def test_the_command_imports_no_pytorch_once_the_code_is_cached(tmp_path, monkey
     assert run(["train", "data.csv", "--target", "y", "--effort", "quick", "--epochs", "2"]) == 0
     script = """import sys; from netlet.cli.app import run
 assert run(["predict", "model.netlet", "data.csv"]) == run(["predict", "model.netlet", "one.csv"]) == 0
+if len(sys.argv) > 1:
+    assert run(["predict", "model.netlet", "--text", "it came late"]) == 0
 print(*sys.modules)"""
     imported = set(
-        subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
+        subprocess.run(
+            [sys.executable, "-c", script, *["text"] * (columns == ["note"])],
+            check=True,
+            capture_output=True,
+            text=True,
+        ).stdout.split()
     )
     assert "polars" in imported
     assert not imported & {"torch", "sklearn", "scipy", "netlet.learners", "netlet.training", "netlet.pipeline"}

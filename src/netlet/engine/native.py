@@ -165,6 +165,7 @@ class NativeForward:
         return output[:rows] if self._loop.done * self.trace.rows == order.size else None
 
 
+@torch.inference_mode(False)  # whatever the caller has set, since a forward pass may take gradients
 def standalone_forward(
     build: Callable[[], nn.Module], example: Sequence[np.ndarray | Bags], batch_size: int, target: Target
 ) -> tuple[str, dict[str, Any]]:

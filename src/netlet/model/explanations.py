@@ -1,30 +1,27 @@
 """Which words drove a text model's predictions."""
 
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
 
-from netlet.batches import Batch, as_tensor
+from netlet.batches import Batch
 from netlet.columns.cells import parse_cells
 from netlet.encoders.characters import joined
 from netlet.encoders.ngrams import find_grams
 from netlet.engine.bags import Bags
 from netlet.errors import NetletError
+from netlet.model.member import Member, RunOptions
 from netlet.model.model import Model
 from netlet.model.phrases import Pieces, Weighed, shared_phrases, strongest
 
-_BLOCK_ROWS = 500
+_BLOCK_ROWS = 2_000
 _MOST_ROWS, _MOST_CHARACTERS = 4_000, 400_000  # in which to look for telling words
 # A table's network levels off where a text is clear, so its gradient is averaged along the way from an empty text
 # (Sundararajan et al., 2017).
-_PATHS: dict[str, list[dict[str, float]]] = {
-    "text": [{}],
-    "stacked": [{"fading": fading} for fading in (1 / 8, 3 / 8, 5 / 8, 7 / 8)],
-}
+_FADINGS = {"text": [0.0], "stacked": [1 / 8, 3 / 8, 5 / 8, 7 / 8]}
+_MOST_PRODUCTS = 1 << 20  # that are held at once
 
 
 def explain(model: Model, X: pl.DataFrame) -> list[dict[str, Pieces]]:
@@ -59,8 +56,15 @@ class _Explainer:
         self.model, self.encoders = model, model.preprocessor.of_kind("text")
         if not self.encoders:
             raise NetletError("Only a model with a text column has words to show.")
-        self.networks = [member.module().requires_grad_(False) for member in model.members]
-        self.path = _PATHS[model.members[0].config["type"]]
+        self.options, self.fadings = RunOptions(engine="native"), _FADINGS[model.members[0].config["type"]]
+        self.members = [
+            Member(
+                {"type": "text gradient", "network": member.config},
+                ["aim", "fading", *member.inputs],
+                {f"network.{name}": values for name, values in member.weights.items()},
+            )
+            for member in model.members
+        ]
 
     def texts(self, X: pl.DataFrame) -> dict[str, pl.Series]:
         return parse_cells(X, [spec for spec in self.model.preprocessor.specs if spec.kind == "text"]).values
@@ -68,39 +72,41 @@ class _Explainer:
     def weigh(self, X: pl.DataFrame, most: int) -> list[tuple[np.ndarray, dict[str, list[Weighed]]]]:
         """For the task's first explanations: each row's explained output, and by column the weights of its tokens."""
         batch, texts = self.model.preprocessor.transform(X)[0], self.texts(X)
-        starts = range(0, len(X), _BLOCK_ROWS)
-        blocks = [{name: as_tensor(each[at : at + _BLOCK_ROWS]) for name, each in batch.items()} for at in starts]
         result = []
-        for chosen in self.model.task.explanations(np.concatenate([self._outputs(each, {}) for each in blocks]))[:most]:
-            found = [
-                self._gradients(each, chosen[at : at + _BLOCK_ROWS]) for each, at in zip(blocks, starts, strict=True)
-            ]
+        for chosen in self.model.task.explanations(self.model.outputs(batch, self.options))[:most]:
             weights = {
-                each.column: _by_token(texts[each.column], each.vocabulary, batch[each.input_name], np.concatenate(own))
-                for each, *own in zip(self.encoders, *found, strict=True)
+                each.column: _by_token(texts[each.column], each.vocabulary, batch[each.input_name], own)
+                for each, own in zip(self.encoders, self._gradients(batch, chosen), strict=True)
             }
             result.append((chosen, weights))
         return result
 
-    def _members(self, batch: Batch, point: dict[str, float]) -> Any:
-        for network, member, weight in zip(self.networks, self.model.members, self.model.weights, strict=True):
-            yield network(*(batch[name] for name in member.inputs), **point) * torch.from_numpy(weight)
-
-    def _outputs(self, batch: Batch, point: dict[str, float]) -> np.ndarray:
-        return self.model.scaler.unscaled(self.model.offset + np.asarray(sum(self._members(batch, point))))
-
-    @torch.inference_mode(False)
     def _gradients(self, batch: Batch, chosen: np.ndarray) -> list[np.ndarray]:
-        """A member at a time, since PyTorch keeps all of a forward pass until its backward pass."""
-        names = [encoder.input_name for encoder in self.encoders]
-        presence = [torch.ones(len(batch[name].indices), requires_grad=True) for name in names]
-        weighted = {**batch, **{name: replace(batch[name], weights=presence[at]) for at, name in enumerate(names)}}
-        for point in self.path:
-            gradient = self.model.task.explained_gradient(self._outputs(batch, point), chosen)
-            gradient *= self.model.scaler.unit / len(self.path)
-            for outputs in self._members(weighted, point):
-                outputs.backward(torch.from_numpy(gradient).float())
-        return [np.asarray(each.grad) for each in presence]
+        """For each text column, the weight of each entry of its bags."""
+        model, outputs = self.model, self.model.task.outputs
+        aims, idle = [], np.zeros((len(chosen), outputs))
+        for fading in self.fadings:
+            each = (self._run(member, batch, idle, fading)[:, :outputs] for member in self.members)
+            unscaled = model.scaler.unscaled(sum(map(np.multiply, each, model.weights), model.offset))
+            aims.append(model.task.explained_gradient(unscaled, chosen) * model.scaler.unit / len(self.fadings))
+        bags = [batch[encoder.input_name] for encoder in self.encoders]
+        totals = [np.zeros(len(each.indices)) for each in bags]
+        for member, weight in zip(self.members, model.weights, strict=True):
+            found = [self._run(member, batch, aim * weight, at) for aim, at in zip(aims, self.fadings, strict=True)]
+            # In the order of the columns, whatever order a file has kept the weights in.
+            names = sorted((name for name in member.weights if name.endswith(".table")), key=lambda x: (len(x), x))
+            tables = [member.weights[name] for name in names]
+            edges = outputs + np.cumsum([0, *(table.shape[1] for table in tables)])
+            gradients = np.split(np.sum(found, 0), edges, axis=1)[1:-1]
+            for total, own, table, gradient in zip(totals, bags, tables, gradients, strict=True):
+                rows, step = np.repeat(np.arange(len(own)), np.diff(own.offsets)), _MOST_PRODUCTS // table.shape[1]
+                for span in (slice(start, start + step) for start in range(0, len(rows), step)):
+                    total[span] += np.einsum("ew,ew->e", table[own.indices[span]], gradient[rows[span]])
+        return totals
+
+    def _run(self, member: Member, batch: Batch, aim: np.ndarray, fading: float) -> np.ndarray:
+        given = {"aim": aim.astype(np.float32), "fading": np.full((len(aim), 1), fading, np.float32)}
+        return member.outputs({**batch, **given}, self.options)
 
 
 def _by_token(texts: pl.Series, vocabulary: np.ndarray, bags: Bags, weights: np.ndarray) -> list[Weighed]:

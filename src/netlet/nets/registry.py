@@ -24,6 +24,7 @@ NETWORKS = {
     "trend": NetworkType("netlet.nets.trend:TrendNetwork"),
     "text": NetworkType("netlet.nets.text:TextNetwork"),
     "stacked": NetworkType("netlet.nets.text:StackedNetwork"),
+    "text gradient": NetworkType("netlet.nets.text:TextGradient"),
     "pictures": NetworkType("netlet.nets.pictures:PictureNetwork", 4_000),
 }
 

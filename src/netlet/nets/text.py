@@ -47,8 +47,7 @@ class TextNetwork(nn.Module):
             include_last_offset=True,
         )
 
-    def scores(self, texts: Bags) -> Tensor:
-        sums = self.sums(texts)
+    def scores(self, sums: Tensor) -> Tensor:
         mass, words = sums[:, MASS:WORD].detach(), sums[:, WORD:].detach()
         pooled = sums[:, :MASS] * torch.rsqrt(mass + 1)
         scores: Tensor = self.bias
@@ -60,7 +59,12 @@ class TextNetwork(nn.Module):
         return scores * (words + self.wordless * mass.clamp(max=1)).clamp(max=1)
 
     def forward(self, texts: Bags) -> Tensor:
-        return self.prior + self.scores(texts)
+        return self.from_sums(self.sums(texts))
+
+    def from_sums(self, sums: Tensor, fading: Tensor | None = None) -> Tensor:
+        """With `fading`, the scores move that far toward those of an empty text, but keep their whole gradient."""
+        scores = self.scores(sums)
+        return self.prior + (scores if fading is None else scores - fading * scores.detach())
 
 
 class Correction(nn.Module):
@@ -71,7 +75,7 @@ class Correction(nn.Module):
         self.network = network
 
     def forward(self, explained: Tensor, texts: Bags) -> Tensor:
-        return explained + self.network.scores(texts)
+        return explained + self.network.scores(self.network.sums(texts))
 
 
 class StackedNetwork(nn.Module):
@@ -81,10 +85,26 @@ class StackedNetwork(nn.Module):
         super().__init__()
         self.readers, self.table = nn.ModuleList(map(build_network, readers)), build_network(table)
 
-    def forward(self, numbers: Tensor, codes: Tensor, *texts: Bags, fading: float = 0.0) -> Tensor:
-        """With `fading`, the scores move that far toward those of an empty text, but keep their whole gradient."""
-        scores = []
-        for reader, bags in zip(self.readers, texts, strict=True):
-            own = reader(bags)
-            scores.append(own - fading * (own - reader.get_buffer("prior")).detach() if fading else own)
+    def forward(self, numbers: Tensor, codes: Tensor, *texts: Bags) -> Tensor:
+        scores = [reader(bags) for reader, bags in zip(self.readers, texts, strict=True)]
         return self.table(torch.cat([numbers, *scores], 1), codes)
+
+
+class TextGradient(nn.Module):
+    """Gives a network's outputs, and beside them the gradient of `aim` times those for each text's sums."""
+
+    def __init__(self, network: dict[str, Any]) -> None:
+        super().__init__()
+        self.network = build_network(network).requires_grad_(False)
+        self.readers = [part for part in self.network.modules() if isinstance(part, TextNetwork)]
+
+    @torch.enable_grad()
+    def forward(self, aim: Tensor, fading: Tensor, *inputs: Any) -> Tensor:
+        table, texts = inputs[: -len(self.readers)], inputs[-len(self.readers) :]
+        sums = [reader.sums(bags).detach().requires_grad_() for reader, bags in zip(self.readers, texts, strict=True)]
+        outputs = torch.cat(
+            [reader.from_sums(each, fading) for reader, each in zip(self.readers, sums, strict=True)], 1
+        )
+        if table:
+            outputs = self.network.table(torch.cat([table[0], outputs], 1), table[1])
+        return torch.cat([outputs.detach(), *torch.autograd.grad((outputs * aim).sum(), sums)], 1)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from netlet.batches import CODES, NUMBERS, TABLE, take
-from netlet.evaluation.metrics import Scorer
+from netlet.evaluation.metrics import Allowance, Scorer
 from netlet.evaluation.splits import periods
 from netlet.model.member import RunOptions
 from netlet.pipeline.cross_validation import CrossValidator, FoldResult
@@ -16,7 +16,9 @@ from netlet.sampling import subsample
 from netlet.tasks.evidence import Ahead, CategoryEffect, Evidence, Prediction
 
 MOST_CATEGORIES = 20  # columns whose effect is measured
-EFFECT_ROWS = 1_000
+EFFECT_ROWS, DISAGREEMENT_ROWS = 1_000, 500
+MOST_GAIN = 0.35  # of the loss
+FORWARD_GAIN = 0.08  # from learning the latest rows too; an estimate
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Assessment:
     def scorer(self) -> Scorer:
         data, split = self.validator.data, self.split
         rows = data.rows[split.scored]
-        stretches = None if rows.time is None else periods(rows.time)
-        return Scorer(data.task, rows.target, rows.weight, split.clusters[split.scored], stretches, split.missed)
+        allowance = Allowance(split.missed, None if rows.time is None else periods(rows.time), self._gain())
+        return Scorer(data.task, rows.target, rows.weight, split.clusters[split.scored], allowance)
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -42,6 +44,34 @@ class Assessment:
 
     def evidence(self, importances: Mapping[str, float]) -> Evidence:
         return Evidence(self.scorer.truth, self.prediction, partial(self._category_effects, importances), self._ahead())
+
+    def _gain(self) -> float:
+        """What averaging the folds' networks takes off the loss: about what their disagreement adds to it."""
+        data, count = self.validator.data, len(self.results)
+        whole = float(data.task.loss.of_predictions(data.rows.target[self.split.scored], self.predicted).mean())
+        if self.split.forward:  # its folds learned from different periods, so their disagreement says nothing
+            return FORWARD_GAIN * whole
+        if count < 2:
+            return 0.0
+        chosen = [subsample(each.job.fold.held, DISAGREEMENT_ROWS // count) for each in self.results]
+        rows, folds = np.concatenate(chosen), np.repeat(np.arange(count), list(map(len, chosen)))
+        batch, options = (
+            take(data.batch, rows),
+            RunOptions(self.validator.threads, self.validator.learner.settings.engine),
+        )
+        outputs = np.array([each.mean_outputs(batch, options) for each in self.results])
+        # For each row: the outputs of the fold that held it out, and then those of the others.
+        outputs = outputs[(folds + np.arange(count)[:, None]) % count, np.arange(len(rows))]
+        alike = outputs[1:] if count > 2 else outputs
+        noise = (alike - alike.mean(0)) * np.sqrt(len(alike) / (len(alike) - 1))
+        target, loss = data.rows.target[rows], data.task.loss
+        usual, learned, *noisy = (
+            loss.of_predictions(target, data.task.activate(each)).mean()
+            for each in (*outputs[:2], *(outputs[0] + noise), *(outputs[0] - noise))
+        )
+        # Networks agree more on rows that they have learned, by as much as their loss is smaller there.
+        share = np.clip((np.mean(noisy) - usual) / (learned + 1e-300), 0, MOST_GAIN) * (1 - 1 / count)
+        return float(share * whole)
 
     def _ahead(self) -> Ahead | None:
         data, folds = self.validator.data, self.split.scored_folds

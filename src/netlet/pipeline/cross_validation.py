@@ -40,6 +40,10 @@ class FoldResult:
         """The first variant's outputs for any rows."""
         return self.variants[0].member.outputs(batch, options)
 
+    def mean_outputs(self, batch: Batch, options: RunOptions) -> np.ndarray:
+        """The variants' average, unscaled."""
+        return self.scaler.unscaled(np.mean([each.member.outputs(batch, options) for each in self.variants], 0))
+
     def predictions(self, task: Task) -> np.ndarray:
         """For the scored rows: each part's predictions as its validators stopped, weighted and calibrated them."""
         job, fold = self.job, self.job.fold

@@ -16,7 +16,9 @@ from netlet.tasks.evidence import Ahead, Evidence
 RARITIES, UNKNOWN_SHARES = np.array([2, 4, 8, 16, 32]), np.array([1, 0.5, 0.25, 0.1, 0.03, 0])
 PRIOR_ROWS = 10  # as many held-out rows as those expectations count for
 LEAST_EFFECT = 0.05  # of the errors' variance, for a column to widen intervals
-BLOCKS = 4  # of each held-out stretch of time
+BLOCKS = 6  # of each held-out stretch of time
+# A forecast also starts from a wrong level. But a level that steps about and never strays is a season, and no walk.
+WALKING, MOST_WALKED = 1.8, 6
 LEAST_WANDERING = 0.03  # of the errors' variance: no past proves that the future will be like it
 UNTIMED_DISTANCE = 0.8  # assumed where the time is not among the inputs
 
@@ -83,14 +85,19 @@ class TimeNovelty:
             own = ahead.folds == fold
             distinct, places = np.unique(ahead.distances[own], return_inverse=True)
             blocks[own] = fold * BLOCKS + places * np.clip(own.sum() // 5, 1, BLOCKS) // len(distinct)
-        _, blocks, counts = np.unique(blocks, return_inverse=True, return_counts=True)
+        numbers, blocks, counts = np.unique(blocks, return_inverse=True, return_counts=True)
         distances, *means = (np.bincount(blocks, each) / counts for each in (ahead.distances, *errors.T))
         levels, horizon = np.transpose(means), float(ahead.distances.max()) or 1.0
         within = (errors - levels[blocks]) * np.sqrt(counts / np.maximum(counts - 1, 1))[blocks, None]
         noise = np.square(within).mean(0)
-        wandering = (np.square(levels) - noise / counts[:, None]).mean(0) / _growth(distances / horizon).mean()
-        # A fold is one draw of the future, so a few of them may well understate it.
-        variances = np.maximum(wandering * (1 + 1.5 / len(folds)), LEAST_WANDERING * noise)
+        squares = np.square(levels) - noise / counts[:, None]
+        # A fold is one draw of the future, so a few of them may well understate how far the level strays.
+        strayed = squares.mean(0) / _growth(distances / horizon).mean() * (1 + 1.5 / len(folds))
+        # Its steps from block to block are many more draws. In a random walk, means differ by 2/3 of what values do.
+        steps = np.flatnonzero(np.diff(numbers // BLOCKS) == 0)
+        moves = np.square(np.diff(levels, axis=0)) - noise * (1 / counts[1:] + 1 / counts[:-1])[:, None]
+        walked = 1.5 * horizon * moves[steps].sum(0) / (np.diff(distances)[steps].sum() or np.inf)
+        variances = np.maximum(np.clip(WALKING * walked, strayed, MOST_WALKED * strayed), LEAST_WANDERING * noise)
         return cls(ahead.clock, ahead.latest, horizon, variances), within
 
     def variance(self, batch: Any) -> np.ndarray:
@@ -108,4 +115,4 @@ class TimeNovelty:
 
 def _growth(distance: Any) -> Any:
     """1 at the horizon. A level is off from the start, wanders like a random walk, and follows a mistaken trend."""
-    return distance * 0.55 + distance * distance * 0.3 + 0.15
+    return distance * 0.55 + distance * distance * 0.25 + 0.2
