@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from netlet.batches import as_tensor
@@ -30,6 +31,7 @@ from netlet.tasks.base import Task
 from netlet.tasks.classification import Classification
 from netlet.tasks.evidence import Prediction
 from netlet.tasks.regression import Regression
+from netlet.tasks.tagging import Tagging
 from netlet.tasks.targets import shape_of
 
 
@@ -54,7 +56,7 @@ def _of_columns(read: Callable[[FitResult, list[str]], Any], *, named: bool = Fa
 class Estimator(BaseEstimator):
     """What classifiers and regressors share. docs/api.md describes the options and the fitted attributes."""
 
-    _task: ClassVar[type[Task]]
+    _tasks: ClassVar[Sequence[type[Task]]]  # the first, unless another recognises the target
     result_: FitResult
     _call = "fit(...)"
 
@@ -167,7 +169,7 @@ class Estimator(BaseEstimator):
         """
         return evaluate(self._result.model, self._matched(X), y, Roles(sample_weight, groups), self._run_options())
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Any:
         return self._result.model.task.answers(self._predict(X).values)
 
     def predict_frame(self, X: Any) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
@@ -237,7 +239,8 @@ class Estimator(BaseEstimator):
         given["options"], given["types"] = dict(self.options or {}), dict(self.types or {})
         settings = Settings(**given)
         self._check_target(y)
-        self.result_ = fit(X, y, self._task, settings, roles, progress, search)
+        task = next((each for each in self._tasks if each.recognise(y)), self._tasks[0])
+        self.result_ = fit(X, y, task, settings, roles, progress, search)
         self.__dict__.pop("search_", None)
         # Data stands as the name of its argument.
         shown = [f"{key}={repr(x) if isinstance(x, str) else key}" for key, x in vars(roles).items() if x is not None]
@@ -297,13 +300,24 @@ class Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """Predicts a class from a table, texts or pictures, with calibrated probabilities."""
+    """Predicts a class, or any number of tags, from a table, texts or pictures, with calibrated probabilities."""
 
-    _task = Classification
+    _tasks = (Classification, Tagging)
     classes_ = _fitted("model.task.classes")
+    threshold_ = _fitted("model.task.threshold")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._predict(X).values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows with the right class, or with exactly the right tags."""
+        task = self._result.model.task
+        return float(accuracy_score(task.comparable(y), task.comparable(self.predict(X)), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _check_target(self, y: Any) -> None:
         super()._check_target(y)
@@ -315,7 +329,7 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     """Predicts one number or several, with prediction intervals."""
 
-    _task = Regression
+    _tasks = (Regression,)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Bounds that should hold this share of true values: (n, 2), or (n, targets, 2), the lower one first."""
@@ -328,7 +342,7 @@ class Regressor(RegressorMixin, Estimator):
         return tags
 
 
-ESTIMATORS: dict[type[Task], Any] = {estimator._task: estimator for estimator in (Classifier, Regressor)}
+ESTIMATORS: dict[type[Task], Any] = {task: each for each in (Classifier, Regressor) for task in each._tasks}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

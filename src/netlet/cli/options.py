@@ -24,7 +24,7 @@ Engine = Annotated[Literal["auto", "native", "torch"], Option(help="What runs th
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Force = Annotated[bool, Option("--force", help="Replace a file even if it is not an earlier output of this sort.")]
 Targets = Annotated[
-    list[str] | None, Option("--target", metavar="COL", help="The column to predict. Repeat it for several numbers.")
+    list[str] | None, Option("--target", metavar="COL", help="The column to predict. Repeat it for several.")
 ]
 Weight = Annotated[str | None, Option(metavar="COL", help="A column with each row's weight.")]
 Group = Annotated[str | None, Option(metavar="COL", help="A column whose equal cells mark rows that belong together.")]
@@ -66,7 +66,7 @@ class Problem:
 
     target: Targets = None
     task: Annotated[
-        Literal["classification", "regression"] | None, Option(help="[default: chosen from the target]")
+        Literal["classification", "regression", "multilabel"] | None, Option(help="[default: chosen from the target]")
     ] = None
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. May be repeated.")] = None
     types: Annotated[

@@ -46,7 +46,7 @@ def against_baselines(
 ) -> list[Finding]:
     """A finding never contradicts a printed score, so each looks at those as well as at the loss."""
     key, advantages = scorer.task.main_metric, scorer.advantages(predicted, constant, constant=True)
-    shown = [each.name for each in scorer.measures(predicted) if each.name == key or each.span == "share"]
+    shown = [key, *(each.name for each in scorer.measures(predicted) if each.span == "share" and each.shows_skill)]
     if advantages["loss"] < LIKELY and max(advantages[name] for name in shown) < CLEAR:
         guess = "the baseline that gives every row the same answer"
         if advantages[key] > LIKELY or _gain(scorer, predicted, constant) > MUCH:

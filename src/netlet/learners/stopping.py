@@ -9,7 +9,7 @@ from netlet.evaluation.results import Curve
 from netlet.learners.base import Job
 from netlet.tasks.losses import Loss
 
-LARGEST_LOSS = 500  # targets are scaled, so a sound loss is of the order of 1
+LARGEST_LOSS = 500  # targets are scaled, so a sound loss is of the order of 1, or of 1 for each output
 
 
 class EarlyStopping:
@@ -36,7 +36,7 @@ class EarlyStopping:
 
     def check(self, network: nn.Module, outputs: np.ndarray, epoch: float, train_losses: np.ndarray) -> bool:
         """Note the network's `outputs` for the held-out rows, and return whether training may end here."""
-        if not (train_loss := float(np.mean(train_losses, dtype=float))) < LARGEST_LOSS:
+        if not (train_loss := float(np.mean(train_losses, dtype=float))) < LARGEST_LOSS + outputs.shape[1]:
             raise Diverged
         losses = self.loss.at_check(torch.from_numpy(outputs), self.target)
         sums = [np.bincount(self.parts, each * self.weight, self.voters.shape[1]) for each in losses]

@@ -66,20 +66,17 @@ def per_class(truth: np.ndarray, answers: np.ndarray, names: list[str]) -> Table
     real, said, right = (
         np.bincount(rows, minlength=len(names)).tolist() for rows in (truth, answers, truth[truth == answers])
     )
-    rows = [
-        [
-            names[i],
-            real[i],
-            _share(right[i], said[i]),
-            _share(right[i], real[i]),
-            _share(2 * right[i], said[i] + real[i]),
-        ]
-        for i in charts.commonest(truth, len(names), _MOST_LISTED)
-    ]
+    shown = charts.commonest(truth, len(names), _MOST_LISTED)
+    rows = [[names[i], *precision_recall_f1(real[i], said[i], right[i])] for i in shown]
     caption = "Precision: how often it is right when it names the class. Recall: how much of the class it finds."
     if len(rows) < len(names):
         caption += f" These are the {len(rows)} commonest of {len(names):,} classes."
     return Table("Each class", ["Class", "Rows", "Precision", "Recall", "F1"], rows, caption=caption)
+
+
+def precision_recall_f1(real: int, said: int, right: int) -> list[Any]:
+    """A table's cells, after the count of rows, for a label that was `said` so often."""
+    return [real, _share(right, said), _share(right, real), _share(2 * right, said + real)]
 
 
 def _share(part: int, whole: int) -> str | None:
@@ -127,9 +124,11 @@ def _rankings(held: HeldOut, names: list[str]) -> list[Chart]:
 
 def _calibration(held: HeldOut, answers: np.ndarray, names: list[str]) -> Chart:
     if len(names) == 2:
-        chance, happened, event = held.predicted[:, 1], held.truth == 1, f"“{names[1]}”"
-    else:
-        chance, happened, event = held.predicted.max(1), held.truth == answers, "its answer"
+        return calibration(held.predicted[:, 1], held.truth == 1, f"“{names[1]}”")
+    return calibration(held.predicted.max(1), held.truth == answers, "its answer")
+
+
+def calibration(chance: np.ndarray, happened: np.ndarray, event: str) -> Chart:
     # Bins of equal width, each with enough rows for its share to mean something.
     bins = np.minimum(chance * 10, 9).astype(int)
     counts = np.bincount(bins)

@@ -9,9 +9,10 @@ from netlet.report import columns, effects, headline, mistakes, pictures, texts,
 from netlet.report.classes import ClassView
 from netlet.report.numbers import NumberView
 from netlet.report.page import Page, Section
+from netlet.report.tags import TagView
 from netlet.report.view import View
 
-VIEWS: dict[str, type[View]] = {"classification": ClassView, "regression": NumberView}
+VIEWS: dict[str, type[View]] = {"classification": ClassView, "regression": NumberView, "multilabel": TagView}
 # Each of these gives blocks for the kinds of column that it knows, and none for others.
 MISTAKES = [mistakes.rows, texts.errors, pictures.errors]
 CAUSES = [effects.blocks, texts.causes, pictures.causes]

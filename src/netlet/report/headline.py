@@ -7,6 +7,10 @@ from netlet.report.view import View
 from netlet.wording import metric_name, metric_value, shorten
 
 _MEANINGS = {
+    "micro_f1": "Falls with each missed or wrong tag; 1 is perfect",
+    "macro_f1": "As if the tags were equally common",
+    "average_precision": "How well it ranks rows for a tag; 1 is perfect",
+    "subset_accuracy": "The share of rows with exactly the right tags",
     "accuracy": "The share of right answers",
     "balanced_accuracy": "As if the classes were equally common",
     "auc": "1 ranks perfectly, 0.5 is a coin toss",

@@ -69,6 +69,6 @@ class View(ABC):
     def effect(self, means: np.ndarray) -> tuple[list[int], str]:
         """Which outputs to draw of these (values, outputs) mean predictions, and what the first one is."""
 
-    @abstractmethod
     def whole_function(self, function: Function, points: np.ndarray, truth: np.ndarray, axes: list[str]) -> list[Block]:
         """A picture of a model of one or two numbers."""
+        return []

@@ -25,6 +25,7 @@ class Measure(NamedTuple):
     influence: np.ndarray  # of each row on the value; they sum to 0
     span: Literal["share", "positive", "up to 1"] = "positive"
     chance: float | None = None  # its value for any constant prediction, if that is fixed
+    shows_skill: bool = True  # not so if random guesses can beat a constant one, as in recall
 
     @property
     def shortfall(self) -> float:
@@ -82,6 +83,11 @@ class Task(ABC):
         return self.loss.hints(self.outputs)
 
     # Reading the target. The table `beside` it settles how numbers are spelled.
+
+    @classmethod
+    def recognise(cls, y: Any) -> str | None:
+        """What `y` holds, in words, if its very form asks for this task."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -161,8 +167,12 @@ class Task(ABC):
         return self
 
     @abstractmethod
-    def answers(self, predicted: np.ndarray) -> np.ndarray:
+    def answers(self, predicted: np.ndarray) -> Any:
         """What an estimator's `predict` gives."""
+
+    def comparable(self, y: Any) -> Any:
+        """A target, or answers, in a form that scikit-learn's metrics take."""
+        return y
 
     @abstractmethod
     def frame(self, prediction: Prediction) -> pl.DataFrame:

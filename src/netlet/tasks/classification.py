@@ -1,6 +1,6 @@
 """Predicting one of several classes. A target is each row's place among the classes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,19 +8,19 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from netlet.columns.categories import MISSING, Categories, Vocabulary, canonical
+from netlet.columns.categories import MISSING
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.findings import Finding, counted, listed, quoted
+from netlet.findings import Finding, counted, listed
 from netlet.onnx_graph import Graph, Node
 from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
 from netlet.tasks.class_checks import rare_classes, similar_classes, telling_flags
 from netlet.tasks.cross_entropy import CrossEntropy, chance_of_truth, softmax
 from netlet.tasks.evidence import Prediction
-from netlet.tasks.labels import label_from_json, label_to_json, read_labels
+from netlet.tasks.labels import find_labels, label_weights, labels_from_json, labels_to_json, read_labels
 from netlet.tasks.one_sided import one_sided_leaks
 from netlet.tasks.targets import target_names
-from netlet.terms import option, term
+from netlet.terms import term
 
 MOST_CLASSES = 2_000
 MOST_DESCRIBED = 5
@@ -54,9 +54,7 @@ class Classification(Task):
 
     def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
         """A label that training never saw is class -1."""
-        labels, codes = read_labels(y)
-        vocabulary = Vocabulary(list(map(canonical, self.labels)))
-        places = vocabulary.lookup(Categories(list(map(canonical, labels.tolist())), codes))
+        places = find_labels(y, self.labels)
         return np.maximum(places, -1).astype(np.int64), places != MISSING
 
     def settled(self, target: np.ndarray, extrapolates: bool) -> Self:
@@ -68,15 +66,7 @@ class Classification(Task):
         if class_weight == "balanced":
             sizes = np.bincount(target, weight, self.outputs)
             return 1 / np.where(sizes > 0, sizes, 1)[target]
-        name = option("class_weight")
-        if not isinstance(class_weight, Mapping) or not all(0 <= value < np.inf for value in class_weight.values()):
-            raise NetletError(f"{name} must be 'balanced' or map labels to weights of at least 0: {class_weight!r}.")
-        given = {canonical(label): value for label, value in class_weight.items()}
-        labels = list(map(canonical, self.labels))
-        # A fold of a search may lack a class, so an extra label is a mistake only if another label has no weight.
-        if (strangers := given.keys() - set(labels)) and set(labels) - given.keys():
-            raise NetletError(f"{name} names {quoted(sorted(strangers))}, but the classes are {quoted(labels)}.")
-        return np.array([given.get(label, 1.0) for label in labels], float)[target]
+        return label_weights(class_weight, self.labels)[target]
 
     def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
         """A class with one row is always trained on."""
@@ -191,13 +181,11 @@ class Classification(Task):
         return {"classes": labels.tolist()}
 
     def state(self) -> dict[str, Any]:
-        classes = {"dtype": self.classes.dtype.str, "labels": list(map(label_to_json, self.labels))}
-        return {"names": self.names, "classes": classes}
+        return {"names": self.names, "classes": labels_to_json(self.classes)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        classes = state["classes"]
-        return cls(state["names"], np.array(list(map(label_from_json, classes["labels"])), classes["dtype"]))
+        return cls(state["names"], labels_from_json(state["classes"]))
 
 
 def _for_amounts() -> str:

@@ -1,5 +1,6 @@
 """The loss for classes. A target is a class number for each row, and outputs are logits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -57,38 +58,51 @@ class CrossEntropy(Loss):
         return np.log(totals) - logits[own], gradient
 
     def blend(self, outputs: np.ndarray, neutral: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """By Newton's method. The factors' sum is free, which makes this temperature scaling too (Guo et al., 2017)."""
+        """The factors' sum is free, which makes this temperature scaling too (Guo et al., 2017)."""
         logits = np.ascontiguousarray((outputs - neutral).transpose(0, 2, 1))
         neutral = neutral.reshape(-1, logits.shape[1]).T
         observed = logits[:, target, np.arange(len(target))]
-        even = np.full(len(logits), 1 / len(logits))
-        factors, reach, last_step = even, 0.5, np.zeros_like(even)
-        for _ in range(20):
+
+        def derivatives(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             tilted = logits * softmax(neutral + np.einsum("v,vcn->cn", factors, logits), 0)
             expected = tilted.sum(1)
-            gradient = (expected - observed) @ weight + RESTRAINT * (factors - even)
-            hessian = (tilted * weight).reshape(len(even), -1) @ logits.reshape(len(even), -1).T
-            hessian += RESTRAINT * np.eye(len(even)) - (expected * weight) @ expected.T
-            free = (factors > 0) | (gradient < 0)
-            step = np.zeros_like(even)
-            step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])
-            if step @ last_step < 0:  # it overshot, as it does where the probabilities are saturated
-                reach /= 2
-            size = np.abs(step).max()
-            last_step = step * min(1.0, reach / max(size, 1e-30))
-            factors = np.maximum(factors - last_step, 0)
-            if size < 0.01:
-                break
-        return factors
+            products = (tilted * weight).reshape(len(logits), -1) @ logits.reshape(len(logits), -1).T
+            return (expected - observed) @ weight, products - (expected * weight) @ expected.T
+
+        return newton_factors(derivatives, len(logits))
 
     def dense(self, target: np.ndarray, count: int, *, commonest: bool = False) -> np.ndarray:
         classes = np.argsort(-np.bincount(target), kind="stable") if commonest else np.arange(count)
         return target[:, None] == classes[:count]
 
     def contrast(self, sums: np.ndarray, counts: np.ndarray, smoothing: float) -> np.ndarray:
-        """Naive Bayes' log-count ratio (Wang and Manning, 2012)."""
-        shares = (sums.sum(0, dtype=float) + 1) / (counts.sum(dtype=float) + 2)
-        return np.log((sums / shares + smoothing) / ((counts - sums) / (1 - shares) + smoothing))
+        return log_count_ratio(sums, counts, smoothing)
+
+
+def newton_factors(derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], count: int) -> np.ndarray:
+    """A blend's factors, none below 0, by Newton's method. `derivatives` gives the loss's gradient and Hessian."""
+    even = np.full(count, 1 / count)
+    factors, reach, last_step = even, 0.5, np.zeros(count)
+    for _ in range(20):
+        gradient, hessian = derivatives(factors)
+        gradient, hessian = gradient + RESTRAINT * (factors - even), hessian + RESTRAINT * np.eye(count)
+        free = (factors > 0) | (gradient < 0)
+        step = np.zeros(count)
+        step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])
+        if step @ last_step < 0:  # it overshot, as it does where the probabilities are saturated
+            reach /= 2
+        size = np.abs(step).max()
+        last_step = step * min(1.0, reach / max(size, 1e-30))
+        factors = np.maximum(factors - last_step, 0)
+        if size < 0.01:
+            break
+    return factors
+
+
+def log_count_ratio(sums: np.ndarray, counts: np.ndarray, smoothing: float) -> np.ndarray:
+    """That of naive Bayes (Wang and Manning, 2012)."""
+    shares = (sums.sum(0, dtype=float) + 1) / (counts.sum(dtype=float) + 2)
+    return np.log((sums / shares + smoothing) / ((counts - sums) / (1 - shares) + smoothing))
 
 
 def softmax(logits: np.ndarray, axis: int) -> np.ndarray:

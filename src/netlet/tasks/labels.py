@@ -1,5 +1,6 @@
 """Class labels of any type: numbering them, and writing them as JSON."""
 
+from collections.abc import Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from netlet.columns.categories import MISSING, canonical
+from netlet.columns.categories import MISSING, Categories, Vocabulary, canonical
 from netlet.columns.distinct import distinct_cells
 from netlet.columns.frames import as_array, is_blank
 from netlet.columns.numbers import to_number
 from netlet.data.marks import MISSING_MARKS
 from netlet.errors import NetletError
+from netlet.findings import quoted
 from netlet.tasks.targets import shape_of
+from netlet.terms import option
 
 # Labels that JSON has no type for are written as text, and read back by these.
 LABEL_READERS: dict[str, Any] = {
@@ -74,6 +77,33 @@ def _merged(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.nd
         order = np.argsort(list(commonest))
     new_places = dict(zip(commonest, np.argsort(order).tolist(), strict=True))
     return labels[order], np.array([new_places.get(key, MISSING) for key in keys], np.int64)
+
+
+def find_labels(y: Any, known: list[Any]) -> np.ndarray:
+    """Each row's place among the `known` labels, or MISSING, or UNSEEN."""
+    labels, codes = read_labels(y)
+    return Vocabulary(list(map(canonical, known))).lookup(Categories(list(map(canonical, labels.tolist())), codes))
+
+
+def label_weights(class_weight: Any, known: list[Any]) -> np.ndarray:
+    """The weight that the user gave each label, or else 1."""
+    name = option("class_weight")
+    if not isinstance(class_weight, Mapping) or not all(0 <= value < np.inf for value in class_weight.values()):
+        raise NetletError(f"{name} must be 'balanced' or map labels to weights of at least 0: {class_weight!r}.")
+    given = {canonical(label): value for label, value in class_weight.items()}
+    labels = list(map(canonical, known))
+    # A fold of a search may lack a class, so an extra label is a mistake only if another label has no weight.
+    if (strangers := given.keys() - set(labels)) and set(labels) - given.keys():
+        raise NetletError(f"{name} names {quoted(sorted(strangers))}, but the classes are {quoted(labels)}.")
+    return np.array([given.get(label, 1.0) for label in labels], float)
+
+
+def labels_to_json(labels: np.ndarray) -> dict[str, Any]:
+    return {"dtype": labels.dtype.str, "labels": list(map(label_to_json, labels.tolist()))}
+
+
+def labels_from_json(saved: dict[str, Any]) -> np.ndarray:
+    return np.array(list(map(label_from_json, saved["labels"])), saved["dtype"])
 
 
 def label_to_json(label: Any) -> Any:

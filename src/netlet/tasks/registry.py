@@ -10,9 +10,10 @@ from netlet.data.stored import Table
 from netlet.tasks.base import Task
 from netlet.tasks.classification import Classification
 from netlet.tasks.regression import Regression
+from netlet.tasks.tagging import Tagging
 from netlet.tasks.targets import target_columns
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Tagging)}
 
 
 def choose_task(y: Any, beside: Table | None = None) -> tuple[type[Task], str]:
@@ -21,6 +22,8 @@ def choose_task(y: Any, beside: Table | None = None) -> tuple[type[Task], str]:
     if len(columns) > 1:
         return Regression, "there are several targets"
     cells, name = columns[0], repr(columns[0].name)
+    if form := Tagging.recognise(cells):
+        return Tagging, f"{name} holds {form}"
     spec = read_column(cells, identifiers=False, beside=beside)
     if spec.kind != "number":
         return Classification, f"{name} holds labels"
