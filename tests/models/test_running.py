@@ -64,14 +64,17 @@ def test_prediction_follows_n_jobs_and_engine(model, monkeypatch):
         model.set_params(engine="fast").predict(X)
 
 
-@pytest.mark.parametrize("columns", [["a", "b"], ["note"], ["a", "note"]], ids=str)
-def test_the_command_imports_no_pytorch_once_the_code_is_cached(tmp_path, monkeypatch, columns):
+@pytest.mark.parametrize(
+    ("columns", "target"), [(["a", "b"], "y"), (["note"], "y"), (["a", "note"], "y"), (["note"], "tags")], ids=str
+)
+def test_the_command_imports_no_pytorch_once_the_code_is_cached(tmp_path, monkeypatch, columns, target):
     monkeypatch.chdir(tmp_path)
     notes = [f"order {row} came {'late' if a > 0 else 'early'} that day" for row, a in enumerate(X["a"][:200])]
     table = X[:200].with_columns(note=pl.Series(notes), y=pl.col("a") + random.normal(size=200) > 0)
-    table[[*columns, "y"]].write_csv("data.csv")
+    table = table.with_columns(tags=random.choice(["late;lost", "late", "lost"], 200))
+    table[[*columns, target]].write_csv("data.csv")
     table[:1].write_csv("one.csv")
-    assert run(["train", "data.csv", "--target", "y", "--effort", "quick", "--epochs", "2"]) == 0
+    assert run(["train", "data.csv", "--target", target, "--effort", "quick", "--epochs", "2"]) == 0
     script = """import sys; from netlet.cli.app import run
 assert run(["predict", "model.netlet", "data.csv"]) == run(["predict", "model.netlet", "one.csv"]) == 0
 print(*sys.modules)"""

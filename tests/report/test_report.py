@@ -256,3 +256,15 @@ def test_pictures_and_their_kernels_are_shown_in_a_browser(visit, model, channel
     seen = visit(page, 390)
     seen.check()
     assert f"said: {HOSTILE[0]}" in seen.page.locator("section", has_text="The worst mistakes").inner_text()
+
+
+def test_tags_get_their_own_parts(visit):
+    X = table()
+    flags = np.column_stack([X["strong"] + noise() > 0, X["weak"] - noise() > 0, noise() > 1, noise() > 9])
+    model = linear(netlet.Classifier).fit(X, pl.DataFrame(flags, HOSTILE))
+    found = cards(page := report_html(model))
+    assert set(found) >= {"Each tag", "The threshold", "Calibration", "The most mistakes", "The effect of strong"}
+    assert f"above {model.threshold_}" in page and all(tag in found["Each tag"] for tag in HOSTILE)
+    wrong = (model.held_out_.predicted > model.threshold_) != flags
+    assert sum(found["The most mistakes"]["data"][0]["x"]) == wrong.sum()
+    visit(page).check()

@@ -7,10 +7,9 @@ import numpy as np
 
 from netlet.columns.categories import MISSING
 from netlet.findings import Finding, columns_named
-from netlet.tasks.base import Suspects, Task
+from netlet.tasks.base import MEASUREMENT_LIMIT, Suspects, Task
 
 FEWEST_ROWS = 30
-MEASUREMENT_LIMIT = 0.975  # of the target, which one column must explain on rows left out of the estimate
 
 
 def find_leaks(

@@ -16,6 +16,7 @@ from netlet.tasks.evidence import Evidence, Prediction
 from netlet.tasks.losses import Hints, Loss
 from netlet.terms import option
 
+MEASUREMENT_LIMIT = 0.975  # of the target, which one column must explain on rows left out of the estimate
 Leak = tuple[list[str], str]  # columns, and how they give the target away
 
 

@@ -16,13 +16,13 @@ class BinaryCrossEntropy(Loss):
     def hints(self, outputs: int) -> Hints:
         return Hints(
             free_outputs=outputs,
-            curvature=min(0.5 / outputs**0.5, 0.25) / 2,
+            curvature=0.05,
             suffers_noise=False,
             smooths_labels=False,
             has_trends=False,
             number_penalty=1.0,
-            word_penalty=0.5,
-            text_rate=4.0,
+            word_penalty=1.0,
+            text_rate=2.0,
             stacked_text_rate=1.0,
         )
 

@@ -15,7 +15,7 @@ from netlet.columns.numbers import to_number
 from netlet.data.marks import MISSING_MARKS
 from netlet.errors import NetletError
 from netlet.findings import quoted
-from netlet.tasks.targets import shape_of
+from netlet.tasks.targets import only_column, shape_of
 from netlet.terms import option
 
 # Labels that JSON has no type for are written as text, and read back by these.
@@ -33,7 +33,7 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distinct labels in order, and each row's place among them or MISSING."""
     shape = shape_of(y)
     if len(shape) == 2 and shape[1] == 1:
-        y = y[y.columns[0]] if hasattr(y, "columns") else as_array(y)[:, 0]
+        y = only_column(y)
     elif len(shape) != 1:
         raise NetletError(f"A classifier takes one label for each row, but y has the shape {shape}.")
     if isinstance(y, pl.Series) and y.dtype in (pl.String, pl.Categorical, pl.Enum):  # spare an object for each row

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from netlet.findings import Finding, counted, quoted
-from netlet.tasks.base import Leak, Suspects, share_explained
+from netlet.tasks.base import MEASUREMENT_LIMIT, Leak, Suspects, share_explained
 from netlet.tasks.class_checks import RARE, similar_classes
 
 MOST_CHECKED = 50  # tags, the commonest
 MOST_FLAG_VALUES = 3  # yes, no and a blank
-MEASUREMENT_LIMIT = 0.975  # of a tag, which a column of more values must explain
 
 
 def untagged(target: np.ndarray, names: list[str]) -> list[Finding]:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -15,9 +15,9 @@ from netlet.columns.frames import as_array, as_series, is_blank
 from netlet.data.marks import MISSING_MARKS
 from netlet.errors import NetletError
 from netlet.tasks.tag_separators import likeliest_separator, plain_separator, split_tags
-from netlet.tasks.targets import shape_of, target_columns
+from netlet.tasks.targets import only_column, shape_of, target_columns
 
-COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, pl.Series)
 NO_TAG_MARKS = {"none", "nil", "-", "--", "–", "—"}
 UNKNOWN_MARKS = MISSING_MARKS - NO_TAG_MARKS - {"", "missing", "unknown"}  # those two are likelier to be tags
 FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), 1) | dict.fromkeys(("0", "false", "no", "n", "-"), 0)
@@ -49,17 +49,14 @@ def plain_form(y: Any) -> str | None:
     """What `y` holds, in words, if that is plainly tags."""
     if is_matrix(y):
         return "a column of 0 and 1 for each tag"
-    shape = shape_of(y)
-    if not shape or (shape[1:] == (1,) and not hasattr(y, "columns")):
+    if len(shape := shape_of(y)) not in (1, 2) or 0 in shape:
         return None
-    if len(shape) > 1 and not hasattr(y, "columns"):  # lists of one length, or else several targets of classes
-        return "lists of tags" if isinstance(y, list) and _are_sets(y) else None
-    if len(shape) > 1 and shape[1] != 1:
-        return None
-    dtype = getattr(y[y.columns[0]] if len(shape) > 1 else y, "dtype", None)
+    if shape[1:] > (1,):  # lists of one length, or else several targets of classes
+        return "lists of tags" if isinstance(y, list) and all(map(_is_set, y)) else None
+    dtype = getattr(cells := only_column(y), "dtype", None)
     if getattr(dtype, "kind", "O") not in "OUT" or str(dtype).lower().startswith(("categor", "enum")):
         return None
-    sample = even_sample(_column(y), SAMPLED_CELLS)
+    sample = even_sample(_column(cells), SAMPLED_CELLS)
     if _are_lists(sample):
         return "lists of tags"
     separator = plain_separator({cell.strip() for cell in sample if isinstance(cell, str)})
@@ -71,9 +68,8 @@ def is_matrix(y: Any) -> bool:
     if len(shape := shape_of(y)) != 2 or shape[1] < 2:
         return False
     if isinstance(y, list):  # of lists, which may as well hold tags that are called "x" and "y"
-        return all(
-            is_blank(cell) or (isinstance(cell, Real | np.bool_) and cell in (0, 1)) for row in y for cell in row
-        )
+        cells = (cell for row in y for cell in row if not is_blank(cell))
+        return all(isinstance(cell, Real | np.bool_) and cell in (0, 1) for cell in cells)
     return all(_stranger(Categories.of(cells)) is None for cells in _flag_columns(y))
 
 
@@ -89,8 +85,9 @@ def read_matrix(y: Any) -> tuple[np.ndarray, np.ndarray, Form]:
         flags[:, place] = np.array([*meanings, -2])[categories.codes]
     if not (flags == 0).any():
         flags[flags == -2] = 0
-    dtype = y.dtype if hasattr(y, "dtype") else columns[0][:0].to_numpy().dtype
-    dtype = dtype if dtype.kind in "biuf" and (hasattr(y, "shape") or dtype.kind == "b") else np.dtype(int)
+    dtype = y.dtype if isinstance(getattr(y, "dtype", None), np.dtype) else columns[0][:0].to_numpy().dtype
+    if dtype.kind not in ("b" if isinstance(y, list) else "biuf"):  # a list's numbers were all read as floats
+        dtype = np.dtype(int)
     return (flags > 0).view(np.uint8), (flags >= 0).all(1), Form("matrix", dtype=dtype.str)
 
 
@@ -99,7 +96,7 @@ def read_lists(y: Any, learned: Form | None = None, tags: Collection[str] = ()) 
 
     A model's `learned` form and its `tags` settle what a few later rows would leave open.
     """
-    column = _column(y)
+    column = _column(y if isinstance(y, list) else only_column(y))
     if column.dtype.is_nested() or column.dtype == pl.Object:
         cells, places = column.to_list(), np.arange(len(column))
     else:
@@ -123,14 +120,18 @@ def read_lists(y: Any, learned: Form | None = None, tags: Collection[str] = ()) 
     return lists, places, form
 
 
-def _column(y: Any) -> pl.Series:
-    if isinstance(y, list | tuple) and any(isinstance(cell, COLLECTIONS) for cell in y):
-        return pl.Series("target", list(y), pl.Object)
-    return target_columns(y)[0] if len(shape_of(y)) == 2 else as_series(y, "target")
+def _column(cells: Any) -> pl.Series:
+    """Lists stay as they were given."""
+    if isinstance(cells, pl.Series):
+        return cells
+    objects = cells if isinstance(cells, list) else as_array(cells)
+    if any(issubclass(kind, COLLECTIONS) for kind in set(map(type, objects))):
+        return pl.Series("target", np.fromiter(objects, object), pl.Object)
+    return as_series(cells, "target")
 
 
 def _flag_columns(y: Any) -> list[pl.Series]:
-    return target_columns(as_array(y.toarray()) if hasattr(y, "toarray") else y)
+    return target_columns(y.toarray() if hasattr(y, "toarray") else y)
 
 
 def _stranger(categories: Categories) -> str | None:
@@ -155,6 +156,5 @@ def _are_lists(cells: Sequence[Any]) -> bool:
     return 2 * len(lists) > len(filled) and (len(set(map(len, lists))) > 1 or not isinstance(filled[0], str))
 
 
-def _are_sets(rows: list) -> bool:
-    """Whether each row could be a set of tags."""
-    return all(all(isinstance(tag, str | int) for tag in row) and len(set(row)) == len(row) for row in rows)
+def _is_set(row: Any) -> bool:
+    return all(isinstance(tag, str | Integral) for tag in row) and len(set(row)) == len(row)

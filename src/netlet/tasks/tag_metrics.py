@@ -26,9 +26,8 @@ def of_choices(truth: np.ndarray, chosen: np.ndarray, shares: np.ndarray) -> Ite
     yield Measure("micro_f1", *_ratio(2 * right, said + real, shares), "share")
     yield Measure("micro_precision", *_ratio(right, said, shares), "share", shows_skill=False)
     yield Measure("micro_recall", *_ratio(right, real, shares), "share", shows_skill=False)
-    yield Measure(
-        "subset_accuracy", *_ratio(2 * right == said + real, np.ones(len(real)), shares), "share", None, False
-    )
+    exact = _ratio(2 * right == said + real, np.ones(len(real)), shares)
+    yield Measure("subset_accuracy", *exact, "share", shows_skill=False)
 
     if len(used := np.flatnonzero((known | chosen).any(0))):
         each = (_ratio(2 * hits[:, tag], known[:, tag].astype(int) + chosen[:, tag], shares) for tag in used)

@@ -11,6 +11,13 @@ def shape_of(y: Any) -> tuple[int, ...]:
     return y.shape if hasattr(y, "shape") else as_array(y).shape
 
 
+def only_column(y: Any) -> Any:
+    """The cells of a `y` that may be a frame or a matrix of one column."""
+    if len(shape_of(y)) != 2:
+        return y
+    return y[y.columns[0]] if hasattr(y, "columns") else as_array(y)[:, 0]
+
+
 def target_names(y: Any, count: int) -> list[str]:
     if hasattr(y, "columns"):
         return [str(name) for name in y.columns]

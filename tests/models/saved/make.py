@@ -31,6 +31,7 @@ tiny = {"layers": [(3, 2, 1, 0, 1)], "hidden": (4,), "anywhere": True}
 small = {"effort": "quick", "hidden": (4,), "random_state": 0}
 both, pair = table.hstack(notes), pl.DataFrame({"price": price, "tax": price / 7 + random.normal(0, 1, 80)})
 band = np.digitize(price, [95, 125])
+tags = [["dear"] * int(x > 110) + ["north"] * (town == "north") for town, x in zip(table["town"], price, strict=True)]
 samples = {
     "pictures": (netlet.Classifier(effort="quick", options=tiny, random_state=0), pixels, pixels[:, 0, 0] > 127),
     "text": (netlet.Classifier(random_state=0), notes, price > 110),
@@ -42,6 +43,7 @@ samples = {
     "picture-numbers": (netlet.Regressor(**small, model="mlp"), pixels / 255, pixels.mean((1, 2))),
     "several-targets": (netlet.Regressor(**small), table, pair),
     "tuned": (netlet.Classifier(**small, class_weight={0: 2.0}), table, band),
+    "tags": (netlet.Classifier(**small), table, tags),
 }
 for name, (model, X, y) in samples.items():
     path = Path(__file__).with_name(f"format-{FORMAT}-{name}.netlet")
