@@ -43,6 +43,7 @@ def model():
     "cells",
     [
         ["late;damaged", "late", "damaged"],
+        ["a;b", "b;c", "c;a"],
         ["a | b", "b | c", "a", "c", None],
         ["good", "bad", "good,price,post", "bad,post", "good,post,size", "bad,size", "bad,price"],
         ["1,2", "2,3", "1,2,3", "3", "1"],

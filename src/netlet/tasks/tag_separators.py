@@ -45,7 +45,8 @@ def _combine_freely(texts: Collection[str], separator: str) -> bool:
     ("Austin, Texas, USA" beside "Texas, USA").
     """
     lists = [parts for text in texts if (parts := split_tags(text, separator))]
-    return len(set(map(len, lists))) > 1 and _moves(lists) and _moves([parts[::-1] for parts in lists])
+    may_be_pairs = len(set(map(len, lists))) == 1 and separator not in ";；"  # as in "Lee, Thomas" and "Thomas, Lee"
+    return not may_be_pairs and _moves(lists) and _moves([parts[::-1] for parts in lists])
 
 
 def _moves(lists: Sequence[list[str]]) -> bool:
