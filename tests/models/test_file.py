@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import safetensors.numpy
+from polars.testing import assert_frame_equal
 
 import netlet
 from netlet import Classifier, NetletError
@@ -97,5 +98,5 @@ def test_every_format_has_a_sample():
 @pytest.mark.parametrize("saved", SAVED, ids=lambda path: path.stem)
 def test_saved_samples_predict_as_they_did(saved):
     expected = json.loads(saved.with_suffix(".json").read_text())
-    predicted = netlet.load(saved).predict_frame(expected["rows"])[0].to_dicts()
-    assert predicted == [pytest.approx(row, rel=1e-4) for row in expected["predictions"]]
+    predicted = netlet.load(saved).predict_frame(expected["rows"])[0]
+    assert_frame_equal(predicted, pl.DataFrame(expected["predictions"]), check_dtypes=False, rel_tol=1e-4, abs_tol=1e-12)

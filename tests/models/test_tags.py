@@ -65,6 +65,7 @@ def test_tags_are_recognised(cells):
         ["Toys|Dolls", "Toys|Cars", "Toys", "Toys|Cars|Red", "Books|Crime"],
         ["Austin, Texas, USA", "Texas, USA", "USA", "Reno, Nevada, USA", "Nevada, USA"],
         ["1,5", "2,5", "1", "2", "5", "5,1"],
+        ["cat", "dog"] * 100 + ["cat;dog"],
         ["[0, 10]", "[10, 20]"],
         ["very good", "good", "very bad", "bad"],
     ],

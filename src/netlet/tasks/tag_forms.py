@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -33,7 +34,7 @@ class Form:
 
     def answers(self, chosen: np.ndarray, tags: Sequence[Any]) -> Any:
         if self.kind == "lists":
-            return [[tags[place] for place in np.flatnonzero(row)] for row in chosen]
+            return [list(compress(tags, row)) for row in chosen]
         return chosen.astype(self.dtype) if self.kind == "matrix" else self.texts(chosen, tags).to_numpy()
 
     def texts(self, chosen: np.ndarray, tags: Sequence[Any]) -> pl.Series:
@@ -41,7 +42,7 @@ class Form:
         packed = np.ascontiguousarray(np.packbits(chosen, axis=1))
         _, firsts, places = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
         empty = self.empty if self.kind == "texts" else ""
-        joined = [self.separator.join(str(tags[at]) for at in np.flatnonzero(row)) or empty for row in chosen[firsts]]
+        joined = [self.separator.join(map(str, compress(tags, row))) or empty for row in chosen[firsts]]
         return pl.Series("prediction", joined, pl.String).gather(places)
 
 
@@ -59,7 +60,7 @@ def plain_form(y: Any) -> str | None:
     sample = even_sample(_column(cells), SAMPLED_CELLS)
     if _are_lists(sample):
         return "lists of tags"
-    separator = plain_separator({cell.strip() for cell in sample if isinstance(cell, str)})
+    separator = plain_separator([cell.strip() for cell in sample if isinstance(cell, str)])
     return separator and f"tags that {separator!r} separates"
 
 
@@ -88,7 +89,7 @@ def read_matrix(y: Any) -> tuple[np.ndarray, np.ndarray, Form]:
     dtype = y.dtype if isinstance(getattr(y, "dtype", None), np.dtype) else columns[0][:0].to_numpy().dtype
     if dtype.kind not in ("b" if isinstance(y, list) else "biuf"):  # a list's numbers were all read as floats
         dtype = np.dtype(int)
-    return (flags > 0).view(np.uint8), (flags >= 0).all(1), Form("matrix", dtype=dtype.str)
+    return (flags > 0).view(np.uint8), flags.min(1) >= 0, Form("matrix", dtype=dtype.str)
 
 
 def read_lists(y: Any, learned: Form | None = None, tags: Collection[str] = ()) -> tuple[list, np.ndarray, Form]:

@@ -6,16 +6,17 @@ from collections.abc import Collection, Sequence
 from netlet.columns.numbers import to_number
 
 SEPARATORS = (";", "；", "|", "、", ",", "，")  # from the least likely to be part of a name
+LEAST_JOINED = 0.01  # of the cells; fewer are slips in a column of classes
 
 
 def split_tags(text: str, separator: str) -> list[str]:
     return [part.strip() for part in text.split(separator.strip() or None) if part.strip()]
 
 
-def plain_separator(texts: Collection[str]) -> str | None:
-    """The separator, if the distinct `texts` can hardly be anything but lists of tags."""
-    separator = _first_used(texts)
-    if separator is None:
+def plain_separator(cells: Sequence[str]) -> str | None:
+    """The separator, if the `cells` can hardly be anything but lists of tags."""
+    separator = _first_used(texts := set(cells))
+    if separator is None or sum(separator in cell for cell in cells) < LEAST_JOINED * len(cells):
         return None
     joined = [text for text in texts if separator in text]
     numbers = sum(any(to_number(text, mark) is not None for mark in ",.") for text in joined)
