@@ -99,4 +99,6 @@ def test_every_format_has_a_sample():
 def test_saved_samples_predict_as_they_did(saved):
     expected = json.loads(saved.with_suffix(".json").read_text())
     predicted = netlet.load(saved).predict_frame(expected["rows"])[0]
-    assert_frame_equal(predicted, pl.DataFrame(expected["predictions"]), check_dtypes=False, rel_tol=1e-4, abs_tol=1e-12)
+    assert_frame_equal(
+        predicted, pl.DataFrame(expected["predictions"]), check_dtypes=False, rel_tol=1e-4, abs_tol=1e-12
+    )

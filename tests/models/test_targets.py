@@ -113,7 +113,7 @@ def test_a_constant_target_is_predicted():
         (Classifier, X[:, 0], "netlet.Regressor"),
         (Classifier, [None] * 60, "no rows with a target"),
         (Classifier, [0, 1], "60 rows, but y has 2"),
-        (Classifier, np.ones((60, 2)), "one label for each row"),
+        (Classifier, np.full((60, 2), 2), "one label for each row"),
         (Regressor, ["low", "high"] * 30, "netlet.Classifier"),
     ],
 )
