@@ -145,7 +145,7 @@ def _as_list(cell: Any) -> list | None:
     if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
         try:
             cell = ast.literal_eval(cell)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError):
             return None
     return list(cell) if isinstance(cell, COLLECTIONS) else None
 
