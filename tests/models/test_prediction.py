@@ -63,6 +63,7 @@ def test_new_categories_and_blanks_are_predicted_and_counted(model):
     assert predicted["prediction"][:150].mean() == pytest.approx(PRICE.mean(), abs=12)
     assert (predicted["prediction"][:7] - PRICE.mean()).abs().max() < 25
     counts = {finding["kind"]: finding["message"].split(": ")[1] for finding in findings}
+    assert "'town'" in counts.pop("drift")
     assert counts == {"new_category": "150 in 'town'.", "new_blank": "7 in 'size'."}
 
 
