@@ -37,11 +37,23 @@ def test_it_understands_words_that_training_never_saw(text_model):
     assert not text_model.predict_frame(texts(120, 200)[0])[1]
 
 
+def test_an_unseen_word_is_named_as_the_cause(text_model):
+    for text, row in zip(texts(150, 152)[0], text_model.explain(texts(150, 152)[0]), strict=True):
+        (word, weight), (_, second) = sorted(row["text"], key=lambda piece: -piece[1])[:2]
+        assert text.endswith(word) and weight > 1 > second
+
+
 def test_a_text_has_the_same_answer_in_any_company(text_model):
     mixed = ["", WORDS[150], " ".join(WORDS), f"the {WORDS[151]}", WORDS[150]]
     alone = np.vstack([text_model.predict_proba([text]) for text in mixed])
     np.testing.assert_allclose(text_model.predict_proba(mixed), alone, atol=1e-5)
     np.testing.assert_allclose(alone[0], 0.5, atol=1e-3)
+
+
+def test_tags(reader):
+    (X, sort), new = texts(), texts(150, 152)[0]
+    model = Classifier(encoder=reader, **FAST).fit(X, [["odd", "all"] if each else ["all", "even"] for each in sort])
+    assert [sorted(tags) for tags in model.predict(new)] == [["all", "even"], ["all", "odd"]]
 
 
 def test_random_labels_score_as_chance(viewer):
@@ -66,6 +78,8 @@ def test_a_text_beside_columns_adds_to_them_also_without_a_leak(reader):
     model = Regressor(encoder=reader, model="linear", types={"note": "text"}, **FAST).fit(table, y)
     assert model.scores_.without_leaks["r2"] > 0.9  # either column alone explains half
     assert "note (embedding score)" in next(iter(model.coefficients_.values()))
+    marked = [dict(row["note"])[word] for row, word in zip(model.explain(table[:2]), WORDS, strict=False)]
+    assert marked[0] * marked[1] < 0
 
 
 def test_files_images_and_arrays_of_a_photo_agree(photo_model, tmp_path):

@@ -25,6 +25,7 @@ NETWORKS = {
     "text": NetworkType("netlet.nets.text:TextNetwork"),
     "head": NetworkType("netlet.nets.head:Head"),
     "stacked": NetworkType("netlet.nets.text:StackedNetwork"),
+    "text gradient": NetworkType("netlet.nets.text:TextGradient"),
     "pictures": NetworkType("netlet.nets.pictures:PictureNetwork", 4_000),
 }
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netlet.engine.bags import Bags, Input
+from netlet.nets.head import Head
 from netlet.nets.registry import build_network
 from netlet.nets.table import Perceptron
 
@@ -47,8 +48,7 @@ class TextNetwork(nn.Module):
             include_last_offset=True,
         )
 
-    def scores(self, texts: Bags) -> Tensor:
-        sums = self.sums(texts)
+    def scores(self, sums: Tensor) -> Tensor:
         mass, words = sums[:, MASS:WORD].detach(), sums[:, WORD:].detach()
         pooled = sums[:, :MASS] * torch.rsqrt(mass + 1)
         scores: Tensor = self.bias
@@ -60,7 +60,12 @@ class TextNetwork(nn.Module):
         return scores * (words + self.wordless * mass.clamp(max=1)).clamp(max=1)
 
     def forward(self, texts: Bags) -> Tensor:
-        return self.prior + self.scores(texts)
+        return self.from_sums(self.sums(texts))
+
+    def from_sums(self, sums: Tensor, fading: Tensor | None = None) -> Tensor:
+        """With `fading`, the scores move that far toward those of an empty text, but keep their whole gradient."""
+        scores = self.scores(sums)
+        return self.prior + (scores if fading is None else scores - fading * scores.detach())
 
 
 class Correction(nn.Module):
@@ -71,7 +76,7 @@ class Correction(nn.Module):
         self.network = network
 
     def forward(self, explained: Tensor, texts: Bags) -> Tensor:
-        return explained + self.network.scores(texts)
+        return explained + self.network.scores(self.network.sums(texts))
 
 
 class StackedNetwork(nn.Module):
@@ -81,10 +86,32 @@ class StackedNetwork(nn.Module):
         super().__init__()
         self.readers, self.table = nn.ModuleList(map(build_network, readers)), build_network(table)
 
-    def forward(self, numbers: Tensor, codes: Tensor, *others: Input, fading: float = 0.0) -> Tensor:
-        """With `fading`, a text's scores move that far toward those of an empty one, but keep their whole gradient."""
-        scores = []
-        for reader, values in zip(self.readers, others, strict=True):
-            own, fades = reader(values), fading and isinstance(reader, TextNetwork)
-            scores.append(own - fading * (own - reader.get_buffer("prior")).detach() if fades else own)
+    def forward(self, numbers: Tensor, codes: Tensor, *others: Input) -> Tensor:
+        scores = [reader(values) for reader, values in zip(self.readers, others, strict=True)]
         return self.table(torch.cat([numbers, *scores], 1), codes)
+
+
+class TextGradient(nn.Module):
+    """Gives a network's outputs, and the gradient of `aim` times those for each text's sums and each embedding."""
+
+    def __init__(self, network: dict[str, Any]) -> None:
+        super().__init__()
+        self.network = build_network(network).requires_grad_(False)
+        self.readers = list(getattr(self.network, "readers", [self.network]))
+
+    @torch.enable_grad()
+    def forward(self, aim: Tensor, fading: Tensor, *inputs: Any) -> Tensor:
+        table, scores, leaves = inputs[: -len(self.readers)], [], []
+        for reader, values in zip(self.readers, inputs[len(table) :], strict=True):
+            if isinstance(reader, TextNetwork):
+                leaves.append(reader.sums(values).detach().requires_grad_())
+                scores.append(reader.from_sums(leaves[-1], fading))
+            elif isinstance(reader, Head):
+                leaves.append(values.clone().requires_grad_())
+                scores.append(reader(leaves[-1]))
+            else:
+                scores.append(reader(values))
+        outputs = torch.cat(scores, 1)
+        if table:
+            outputs = self.network.table(torch.cat([table[0], outputs], 1), table[1])
+        return torch.cat([outputs.detach(), *torch.autograd.grad((outputs * aim).sum(), leaves)], 1)

@@ -39,6 +39,7 @@ tiny = {"layers": [(3, 2, 1, 0, 1)], "hidden": (4,), "anywhere": True}
 small = {"effort": "quick", "hidden": (4,), "random_state": 0}
 both, pair = table.hstack(notes), pl.DataFrame({"price": price, "tax": price / 7 + random.normal(0, 1, 80)})
 band = np.digitize(price, [95, 125])
+tags = [["dear"] * int(x > 110) + ["north"] * (town == "north") for town, x in zip(table["town"], price, strict=True)]
 larger = pixels.repeat(2, 2).repeat(2, 1)
 samples = {
     "pictures": (netlet.Classifier(effort="quick", options=tiny, random_state=0), pixels, pixels[:, 0, 0] > 127),
@@ -61,6 +62,7 @@ samples = {
         pixels[:, 0, 0] > 127,
     ),
     "tuned": (netlet.Classifier(**small, class_weight={0: 2.0}), table, band),
+    "tags": (netlet.Classifier(**small), table, tags),
 }
 for name, (model, X, y) in samples.items():
     path = Path(__file__).with_name(f"format-{FORMAT}-{name}.netlet")

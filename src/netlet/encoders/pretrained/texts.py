@@ -45,13 +45,16 @@ class EmbeddedText(EmbeddingEncoder, TextEncoder):
     def signal(self, values: Bags, rows: np.ndarray) -> np.ndarray:
         return np.zeros(len(rows))
 
-    def character_weights(self, texts: list[str], gradients: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
-        """How far each character moves its text's embedding from `centre`, along the text's gradient."""
-        weights, read = [np.zeros(len(text)) for text in texts], [text[:_MOST_CHARACTERS] for text in texts]
-        for row, shares in self._shares(read, unwatched):
-            moves = (shares - centre / len(shares)) @ gradients[row]
-            for (start, end), move in zip(self._tokenizer.encode(read[row]).offsets, moves, strict=False):
-                weights[row][start:end] += move / max(end - start, 1)  # a special token covers none
+    def piece_weights(self, texts: list[list[str]], gradients: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
+        """For texts in pieces: how far each piece moves its text's embedding from `centre`, along its gradient."""
+        weights, whole = [np.zeros(len(each)) for each in texts], ["".join(each)[:_MOST_CHARACTERS] for each in texts]
+        for row, shares in self._shares(whole, unwatched):
+            moves, ends = (shares - centre / len(shares)) @ gradients[row], np.cumsum(list(map(len, texts[row])))
+            for (start, end), move in zip(self._tokenizer.encode(whole[row]).offsets, moves, strict=False):
+                # A token may reach over several pieces, and a special token has none.
+                np.add.at(
+                    weights[row], np.searchsorted(ends, np.arange(start, end), "right"), move / max(end - start, 1)
+                )
         return weights
 
     def _shares(self, texts: list[str], progress: Progress) -> Iterator[tuple[int, np.ndarray]]:
