@@ -40,7 +40,7 @@ def test_it_understands_words_that_training_never_saw(text_model):
 def test_an_unseen_word_is_named_as_the_cause(text_model):
     for text, row in zip(texts(150, 152)[0], text_model.explain(texts(150, 152)[0]), strict=True):
         (word, weight), (_, second) = sorted(row["text"], key=lambda piece: -piece[1])[:2]
-        assert text.endswith(word) and weight > 1 > second
+        assert text.endswith(word) and weight > 2 * second
 
 
 def test_a_text_has_the_same_answer_in_any_company(text_model):
