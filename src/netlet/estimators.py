@@ -161,7 +161,8 @@ class Estimator(BaseEstimator):
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
         """Score the model on new rows. A label that training never saw counts as wrong."""
-        return evaluate(self._result.model, self._matched(X), y, Roles(sample_weight), self._run_options())
+        model, types = self._result.model, self._result.settings.types
+        return evaluate(model, self._matched(X), y, Roles(sample_weight), self._run_options(), types)
 
     def predict(self, X: Any) -> np.ndarray:
         return self._result.model.task.answers(self._predict(X))
@@ -265,7 +266,7 @@ class Estimator(BaseEstimator):
     def _predict(self, X: Any) -> np.ndarray:
         predicted, findings = self._predict_with_findings(X)
         for finding in findings:
-            if finding.kind == "unreadable":
+            if finding.kind in ("unreadable", "unit", "spelling"):
                 warnings.warn(finding.message, stacklevel=3)
         return predicted
 

@@ -37,6 +37,18 @@ def counts_by_column(kind: str, opening: str, counts: Mapping[str, int]) -> list
     return [Finding(kind, names, f"{opening}: {listed}.")] if names else []
 
 
+def capped(findings: Iterable[Finding], most: int = 5) -> list[Finding]:
+    """The first few findings of each kind, and one that stands for its others, of which a wide table has hundreds."""
+    by_kind: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_kind.setdefault(finding.kind, []).append(finding)
+    for kind, alike in by_kind.items():
+        if len(alike) > most + 1:
+            names = columns_named(alike[most:], kind)
+            alike[most:] = [Finding(kind, names, f"The like holds for {quoted(names, most)}.")]
+    return [finding for alike in by_kind.values() for finding in alike]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 

@@ -14,6 +14,7 @@ from netlet.system import usable_cpus
 from netlet.terms import option
 
 Options = TypeVar("Options")
+MOST_WIDTH, MOST_LAYERS = 16_384, 100
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def _between(wording: str, low: float, high: float) -> Rule:
 COUNT = Rule("a whole number of at least 1", lambda value: is_whole(value, 1))
 POSITIVE = _between("a positive number", 1e-300, 1e30)
 WIDTHS = Rule("the layers' widths, such as (64, 32)", lambda value: is_list(value, COUNT.holds))
+NARROW = Rule(f"at most {MOST_WIDTH:,} wide", lambda value: bool(np.all(np.array(value, object) <= MOST_WIDTH)))
+SHALLOW = Rule(f"at most {MOST_LAYERS} layers", lambda value: len(value) <= MOST_LAYERS)
 ACTIVATION = one_of("relu", "leaky_relu", "elu", "selu", "gelu", "silu", "mish", "tanh", "sigmoid")
 ENGINE = one_of("auto", "native", "torch")
 
@@ -52,7 +55,9 @@ Positive = Annotated[float, POSITIVE]
 Amount = Annotated[float, _between("a number of at least 0", 0, inf)]
 Share = Annotated[float, _between("a number from 0 up to, but not including, 1", 0, 1)]
 Flag = Annotated[bool, Rule("True or False", lambda value: isinstance(value, bool | np.bool_))]
-Widths = Annotated[Sequence[int], WIDTHS]
+Size = Annotated[int, COUNT, NARROW]
+SizeOrZero = Annotated[CountOrZero, NARROW]
+Widths = Annotated[Sequence[int], WIDTHS, NARROW, SHALLOW]
 Activation = Annotated[str, ACTIVATION]
 
 
@@ -114,7 +119,7 @@ class Settings:
         own = {name: getattr(self, name) for name in ("hidden", "activation", "lr", "batch_size") if name in known}
         own = {name: value for name, value in own.items() if value is not None}
         chosen = replace(defaults, **dict(self.options, **own))  # type: ignore[type-var]
-        check_fields(chosen, lambda name: f"options[{name!r}]")
+        check_fields(chosen, lambda name: option(name) if name in own else f"options[{name!r}]")
         return chosen
 
     def seed(self) -> int:

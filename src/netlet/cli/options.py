@@ -70,7 +70,11 @@ class Problem:
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. May be repeated.")] = None
     types: Annotated[
         list[str] | None,
-        Option("--type", metavar="COL=KIND", help="Read a column as number, category, date or text. May be repeated."),
+        Option(
+            "--type",
+            metavar="COL=KIND",
+            help="Read a column as number, category, date, text or vector. May be repeated.",
+        ),
     ] = None
     time: Annotated[str | None, Option(metavar="COL", help="Score on the latest rows by this column.")] = None
     group: Annotated[str | None, Option(metavar="COL", help="Keep rows that share this column together.")] = None

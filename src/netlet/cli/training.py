@@ -11,9 +11,6 @@ from netlet.cli import summary
 from netlet.cli.console import note, print_json, progress_bar, say, writing
 from netlet.cli.options import Files, Problem, pairs
 from netlet.cli.sources import DataSource, read_source
-from netlet.columns.cells import parse_column
-from netlet.columns.specs import read_column
-from netlet.columns.spellings import Spellings
 from netlet.data.destinations import MODEL, REPORT, check_output, companion
 from netlet.data.stored import Table
 from netlet.errors import NetletError
@@ -25,6 +22,8 @@ from netlet.pipeline.result import FitResult
 from netlet.pipeline.rows import Roles
 from netlet.settings import Settings, thread_count
 from netlet.system import replacing
+from netlet.tasks.classification import Classification
+from netlet.tasks.labels import typed_labels
 from netlet.tasks.registry import TASKS, choose_task
 
 
@@ -66,10 +65,9 @@ class Training:
             time=problem.time and feature(problem.time, "--time"),
         )
         drop = [feature(name, "--drop") for name in source.columns(problem.drop, "--drop")]
-        if isinstance(y, pl.Series) and y.name in types:
-            y = _typed_target(y, types.pop(y.name), problem)
-        if isinstance(y, pl.Series) and (assumed := Spellings(source.rows).first_decimal(y)[1]):
-            note(f"Note: {assumed}")
+        for name in targets:
+            if (kind := types.get(name)) and kind != "category" and not kind.startswith("number"):
+                raise NetletError(f"The target {name!r} must be a number or a category, not {kind!r}.")
         test = tested.split(targets) if tested else None
         return cls(source, problem, out, X, y, test, drop, types, roles)
 
@@ -80,12 +78,14 @@ class Training:
         if name := problem.task or ("classification" if self.source.labels is not None else None):
             task = TASKS[name]
         else:
-            task, reason = choose_task(self.y, self.X)
+            task, reason = choose_task(self.y, self.X, self.types)
             note(f"The task is {task.name}, because {reason}. --task changes it.")
+        # A text file has no types, so labels such as 0 and 1 are as much numbers as texts.
+        y = typed_labels(self.y) if task is Classification and self.source.is_delimited else self.y
         from netlet.pipeline.fitting import fit
 
         with progress_bar("Tuning" if search else "Training") as progress:
-            return fit(self.X, self.y, task, settings, self.roles, progress, search)
+            return fit(self.X, y, task, settings, self.roles, progress, search)
 
     def finish(
         self, result: FitResult, arguments: list[str], as_json: bool, facts: dict[str, Any] | None = None
@@ -112,7 +112,7 @@ class Training:
         weight = self.roles.sample_weight
         roles = Roles(weight if weight and weight in X.columns else None)
         options = RunOptions(thread_count(result.settings.n_jobs), result.settings.engine)
-        return evaluate(result.model, matched(X, result.model.preprocessor), y, roles, options)
+        return evaluate(result.model, matched(X, result.model.preprocessor), y, roles, options, self.types)
 
     def _write_report(self, result: FitResult, arguments: list[str], test_metrics: dict[str, float] | None) -> None:
         from netlet.report.document import render
@@ -127,12 +127,3 @@ class Training:
 
 def report_path(model: Path) -> Path:
     return companion(model, ".html")
-
-
-def _typed_target(y: pl.Series, kind: str, problem: Problem) -> pl.Series:
-    """--type on the target chooses the task, and may settle a decimal mark."""
-    spec = read_column(y, kind)
-    if spec.kind not in ("number", "category"):
-        raise NetletError(f"The target {y.name!r} must be a number or a category, not {kind!r}.")
-    problem.task = problem.task or ("regression" if spec.kind == "number" else "classification")
-    return pl.Series(y.name, parse_column(y, spec)) if ":" in kind else y

@@ -14,6 +14,7 @@ from netlet.columns.durations import SECONDS
 from netlet.columns.missing_codes import are_codes, missing_codes
 from netlet.columns.notation import OTHER_UNIT, PLACEHOLDER, WHOLE, Notation
 from netlet.columns.numbers import is_bound, to_number, unit_of
+from netlet.columns.privacy import is_personal
 from netlet.columns.units import CURRENCIES, CURRENCY, MILLIONS, PERCENT, TIME, singular
 
 _MOST_LEVELS = 10  # of a scale such as 0, 1, 2, 3+
@@ -118,7 +119,7 @@ def _are_varied(values: np.ndarray) -> bool:
 def _placeholders_among(unreadable: Counter[str]) -> tuple[str, ...]:
     """The few short texts, such as ND or withheld, that many rows have in place of a number."""
     repeated = [cell for cell, rows in unreadable.items() if rows >= _FEWEST_REPEATS]
-    words = [cell for cell in repeated if len(cell) <= 30 and not any(map(str.isdigit, cell))]
+    words = [cell for cell in repeated if len(cell) <= 30 and not any(map(str.isdigit, cell)) and not is_personal(cell)]
     lettered = sum(len(word) == 1 and word.isalpha() for word in words) > 1  # A, B and C continue 1, 2 and 3
     return () if lettered or len(words) > _MOST_PLACEHOLDERS else tuple(sorted(words))
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from netlet.columns.dates import YEAR_FIRST, to_dates
 from netlet.columns.distinct import UNREADABLE, as_text
 from netlet.columns.missing_codes import are_codes
 from netlet.columns.notation import OTHER_SPELLING, OTHER_UNIT
-from netlet.columns.remarks import code_finding, remark_findings, unused_amounts
+from netlet.columns.remarks import code_finding, remark_findings
 from netlet.columns.specs import ColumnSpec, holds_single_values, match_column
 from netlet.columns.spellings import Spellings
+from netlet.columns.vectors import to_vectors
 from netlet.data.scratch import shelf
 from netlet.data.stored import Table
 from netlet.errors import NetletError
-from netlet.findings import Finding, quoted
+from netlet.findings import Finding, capped, counts_by_column, quoted
 
 _WRITTEN = (pl.String, pl.Categorical, pl.Enum)
 
@@ -34,6 +35,10 @@ class Cells:
     unreadable: dict[str, int] = field(default_factory=dict)  # something else that is not a number or a date
     bad_cells: dict[str, str] = field(default_factory=dict)  # the first of the unreadable, to show but never to save
     findings: list[Finding] = field(default_factory=list)  # anything else that a parser noticed
+
+    def unreadable_finding(self) -> list[Finding]:
+        found = counts_by_column("unreadable", "Cells that are not numbers or dates count as missing", self.unreadable)
+        return [replace(each, private=f"One is {self.bad_cells[each.columns[0]]!r}.") for each in found]
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,13 @@ def _texts(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
     return texts, (texts == "").to_numpy(), None
 
 
-PARSERS = {"number": _numbers, "date": _dates, "category": _categories, "text": _texts}
+def _vectors(cells: pl.Series, spec: ColumnSpec, parsing: Parsing) -> Column:
+    """(rows, length) of float64, with NaN where there is no value."""
+    values, bad = to_vectors(cells, spec.length)
+    return values, np.isnan(values).all(1), bad
+
+
+PARSERS = {"number": _numbers, "date": _dates, "category": _categories, "text": _texts, "vector": _vectors}
 
 
 def parse_cells(frame: Table, specs: Sequence[ColumnSpec]) -> Cells:
@@ -99,7 +110,7 @@ def parse_cells(frame: Table, specs: Sequence[ColumnSpec]) -> Cells:
     parsing = Parsing(spellings, shelf(len(used), frame.height), parsed.findings)
     for spec in used:
         cells = frame.get_column(names[spec.name])
-        if not holds_single_values(cells):
+        if spec.kind != "vector" and not holds_single_values(cells):
             raise NetletError(f"Column {spec.name!r} should hold one {spec.kind} a row, but holds {cells.dtype}.")
         parsed.values[spec.name], absent, bad = PARSERS[spec.kind](cells, spec, parsing)
         unreadable = bad.total() if bad else 0
@@ -107,9 +118,7 @@ def parse_cells(frame: Table, specs: Sequence[ColumnSpec]) -> Cells:
             parsed.missing[spec.name] = missing
         if bad:
             parsed.unreadable[spec.name], parsed.bad_cells[spec.name] = unreadable, next(iter(bad))[:60]
-    for spec in specs:
-        if spec.reason == "unreadable" and spec.name in frame.columns:
-            parsed.findings += unused_amounts(spec, frame.get_column(spec.name))
+    parsed.findings = capped(parsed.findings)
     return parsed
 
 

@@ -1,7 +1,7 @@
 """Whatever a Python user passes as X, turned into a Polars frame or `Pictures`."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import UTC, date
 from numbers import Real
 from typing import Any
@@ -15,12 +15,15 @@ from netlet.data.pictures import as_pictures
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import quoted
+from netlet.parallel.forks import refuse_lost_threads
 
 MOST_SPARSE_CELLS = 200_000_000
+_SEQUENCES = (list, tuple, np.ndarray)
 
 
 def as_data(X: Any) -> tuple[Any, bool]:
     """Return `X` as netlet takes it, and whether its columns came with names."""
+    refuse_lost_threads()
     if (pictures := as_pictures(X)) is not None:
         return pictures, False
     if isinstance(X, pl.LazyFrame):
@@ -29,7 +32,7 @@ def as_data(X: Any) -> tuple[Any, bool]:
         _check_width(X.shape)
         return X, True
     if isinstance(X, Mapping) and not hasattr(X, "toarray"):
-        return pl.DataFrame([as_series(values, str(name)) for name, values in X.items()]), True
+        return pl.DataFrame([_as_column(values, str(name)) for name, values in X.items()]), True
     if hasattr(X, "iloc") and X.ndim == 2:
         _check_width(X.shape)
         if repeated := [name for name, count in Counter(map(str, X.columns.tolist())).items() if count > 1]:
@@ -58,12 +61,14 @@ def as_data(X: Any) -> tuple[Any, bool]:
     return pl.DataFrame([as_series(values, f"x{index}") for index, values in enumerate(array.T)]), False
 
 
-def is_one_row(X: Any, columns: Collection[str]) -> bool:
-    """Whether `X` is a dictionary or a pandas Series with a single value for these columns."""
+def is_one_row(X: Any, kinds: Mapping[str, str]) -> bool:
+    """Whether `X` is a dictionary or a pandas Series with a single value for columns of these kinds."""
     if not (isinstance(X, dict) or (hasattr(X, "iloc") and X.ndim == 1)):
         return False
-    known = [name for name in columns if name in X]
-    return bool(known) and all(np.ndim(X[name]) == 0 for name in known)
+    known = [name for name in kinds if name in X]
+    return bool(known) and all(
+        np.ndim(X[name]) == 0 or (kinds[name] == "vector" and _is_vector(X[name])) for name in known
+    )
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -89,6 +94,21 @@ def as_series(values: Any, name: str) -> pl.Series:
     if array.dtype.kind in "biuf":
         return pl.Series(name, array.astype(float) if array.dtype in (np.float16, np.longdouble) else array)
     return _from_objects(array.tolist(), name)
+
+
+def _as_column(values: Any, name: str) -> pl.Series:
+    """A column of X, whose cells may be vectors."""
+    if hasattr(values, "dtype") and getattr(values, "ndim", 1) == 2:
+        values = list(as_array(values))
+    if isinstance(values, list | tuple) and isinstance(next(iter(values), None), _SEQUENCES):
+        return _from_objects(list(values), name)
+    return as_series(values, name)
+
+
+def _is_vector(cell: Any) -> bool:
+    if isinstance(cell, np.ndarray):
+        return cell.ndim == 1 and cell.dtype.kind in "biuf"
+    return isinstance(cell, _SEQUENCES) and all(each is None or isinstance(each, Real) for each in cell)
 
 
 def _one_row(X: Any) -> list[pl.Series]:
@@ -122,7 +142,10 @@ def _from_objects(cells: list[Any], name: str) -> pl.Series:
             return pl.Series(name, cells, pl.Boolean if bool in types else pl.String)
         except UnicodeEncodeError:  # half an emoji, as in a text that was cut short
             return pl.Series(name, [cell and cell.encode(errors="replace").decode() for cell in cells], pl.String)
-    if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in types):
+    if any(issubclass(kind, (*_SEQUENCES, dict, set)) for kind in types):
+        if all(_is_vector(cell) or is_blank(cell) for cell in cells):
+            vectors = [None if is_blank(cell) else np.asarray(cell, float).tolist() for cell in cells]
+            return pl.Series(name, vectors, pl.List(pl.Float64))
         return pl.Series(name, cells, pl.Object)
     cells = [None if is_blank(cell) else cell for cell in cells]
     filled = [cell for cell in cells if cell is not None]
@@ -136,6 +159,8 @@ def _from_objects(cells: list[Any], name: str) -> pl.Series:
 
 def is_blank(cell: Any) -> bool:
     """None, NaN, and pandas' NaT and NA, which is neither equal nor unequal to itself."""
+    if isinstance(cell, np.ndarray):
+        return False
     return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
 
 

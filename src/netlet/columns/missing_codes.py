@@ -33,8 +33,12 @@ def missing_codes(values: np.ndarray) -> tuple[float, ...]:
 
 
 def are_codes(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
-    """Which values are one of the codes, also after they have been through float32."""
-    return np.isin(values, [*codes, *np.array(codes, np.float32).tolist()])
+    return np.isin(values, with_float32(codes))
+
+
+def with_float32(codes: tuple[float, ...]) -> list[float]:
+    """The codes, and what they are after they have been through float32."""
+    return sorted({*codes, *np.array(codes, np.float32).tolist()})
 
 
 def _stand_out(negatives: np.ndarray, others: int) -> bool:

@@ -1,5 +1,7 @@
 """Findings about the cells of a number column that were not simply read."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from netlet.columns.distinct import UNREADABLE, Remarks, even_sample
@@ -8,7 +10,7 @@ from netlet.columns.numbers import unit_of
 from netlet.columns.specs import KEEP_CODES, ColumnSpec
 from netlet.columns.units import described
 from netlet.errors import NetletError
-from netlet.findings import Finding, counted
+from netlet.findings import Finding, capped, counted
 from netlet.terms import option
 
 _TOLD = {
@@ -24,6 +26,10 @@ _TOLD = {
     PLACEHOLDER: ("placeholder", "held a word or a bound in place of a number, and counted as missing"),
     UNREADABLE: ("amounts", "could not be read as numbers, which is over a tenth"),
 }
+
+
+def assumptions(specs: Iterable[ColumnSpec]) -> list[Finding]:
+    return capped(Finding("reading", [spec.name], spec.note) for spec in specs if spec.note)
 
 
 def remark_findings(spec: ColumnSpec, remarks: Remarks, readable: int) -> list[Finding]:
@@ -53,7 +59,7 @@ def code_finding(spec: ColumnSpec, rows: int) -> Finding:
     )
 
 
-def unused_amounts(spec: ColumnSpec, cells: pl.Series) -> list[Finding]:
+def unused_amounts(spec: ColumnSpec, cells: pl.Series) -> Finding:
     """Name a column that is ignored because most of its amounts cannot be read, with one of them."""
     sample = even_sample(cells, 40) if cells.dtype == pl.String else []
     bad = [
@@ -65,4 +71,4 @@ def unused_amounts(spec: ColumnSpec, cells: pl.Series) -> list[Finding]:
         f"{spec.name!r} looks like amounts, but is not used, since most cells cannot be read as numbers of one unit. "
         f"Write them as plain numbers, or train with {option('types', {spec.name: 'category'})}."
     )
-    return [Finding("amounts", [spec.name], text, f"One is {bad[0][:60]!r}.")] if bad else []
+    return Finding("amounts", [spec.name], text, f"One is {bad[0][:60]!r}." if bad else "")

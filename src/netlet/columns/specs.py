@@ -18,13 +18,15 @@ from netlet.columns.notation import Notation
 from netlet.columns.numbers import decimal_evidence, is_bound, unit_of
 from netlet.columns.roles import counts_days, named_as_identifier, number_role, text_role
 from netlet.columns.spellings import Spellings
+from netlet.columns.vectors import vector_length
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import counted, quoted
 from netlet.terms import option
 
-Kind = Literal["number", "category", "date", "text", "ignored"]
+Kind = Literal["number", "category", "date", "text", "vector", "ignored"]
+Types = Mapping[str, str]  # from names of columns to one of TYPES
 
 _SPELLED_TYPES = {
     "number:point": ".",
@@ -50,6 +52,7 @@ class ColumnSpec:
     scale: float = 0  # a round number above all of its numbers, or 0 if not known
     placeholders: tuple[str, ...] = ()  # texts such as ND that stand for a missing number
     missing_codes: tuple[float, ...] = ()  # numbers such as -9999 that do
+    length: int = 0  # of its vectors
 
     def __post_init__(self) -> None:
         for name in ("placeholders", "missing_codes"):  # JSON gives them back as lists
@@ -60,8 +63,8 @@ class ColumnSpec:
         return Notation(self.spelling or ".", self.unit, self.scale, self.placeholders)
 
 
-def read_columns(frame: Table, types: Mapping[str, str] | None = None) -> list[ColumnSpec]:
-    """A spec for each column. `types` maps names to one of TYPES, and overrides what the cells suggest."""
+def read_columns(frame: Table, types: Types | None = None) -> list[ColumnSpec]:
+    """A spec for each column. `types` overrides what the cells suggest."""
     forced = {find_column(name, frame.columns, option("types")): kind for name, kind in (types or {}).items()}
     spellings = Spellings(frame)
     specs = [_read(cells, forced.get(cells.name), spellings, True) for cells in frame.get_columns()]
@@ -96,6 +99,10 @@ def match_column(name: str, columns: Collection[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
+def given_type(name: str, types: Types) -> str | None:
+    return types.get(match_column(name, types) or "")
+
+
 def holds_single_values(cells: pl.Series) -> bool:
     return not isinstance(cells.dtype, (pl.List, pl.Array, pl.Struct, pl.Binary, pl.Object))
 
@@ -106,7 +113,9 @@ def _folded(name: str) -> str:
 
 def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifiers: bool) -> ColumnSpec:
     name, cells = cells.name, without_zone(cells)
-    if not holds_single_values(cells):
+    if forced in (None, "vector") and (length := vector_length(cells, requested=bool(forced))):
+        return ColumnSpec(name, "vector", length=length)
+    if not holds_single_values(cells) and forced != "ignored":
         return ColumnSpec(name, "ignored", "unsupported")
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)

@@ -1,4 +1,4 @@
-"""Choose the encoding of text files, and say so where it is not Unicode."""
+"""Turn the bytes of text files into text, and say so where they are not Unicode."""
 
 import codecs
 import io
@@ -12,14 +12,12 @@ from netlet.data.notes import note
 from netlet.errors import NetletError
 from netlet.terms import option
 
-_WESTERN = "cp1252"
-_WIDE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# The confidence by which an encoding must beat the Western one, since a few £ or é fit most of them about equally.
-_HANDICAPS = {_WESTERN: 0, "cp1250": 0.005, "cp1254": 0.005} | dict.fromkeys(
-    ["cp1251", "cp1253", "cp1255", "cp1256", "gb18030", "big5hkscs", "cp949", "cp932"], 0.03
-)
-_WORD = re.compile(rb"(?:[\x80-\xff][0-9@-\xff]?|[A-Za-z])+")  # the second byte of a character may look like ASCII
-_TELLING_WORDS = 1000
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WINDOWS = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256")  # the first wins where nothing tells
+_LEGACY = (*_WINDOWS, "gb18030", "big5hkscs", "cp949", "cp932")
+_ASCII = bytes(range(128))
+_LONE_SIGN = re.compile(rb"[\x80-\xbf](?<![@-\xff].)(?<![\x80-\xff]\d.)(?![@-\xff])")  # such as £, beside no letter
+_SHOWN_LINES = 100
 _BAD_BYTE = "\udfff"  # which no valid text holds
 
 codecs.register_error("netlet-mark", lambda error: (_BAD_BYTE, error.end))  # type: ignore[attr-defined]
@@ -31,7 +29,7 @@ class Decoder:
 
     source: str
     given: str | None = None
-    _legacy: str | None = None
+    _legacy: tuple[str, ...] = _LEGACY  # the encodings that are still possible
 
     def __post_init__(self) -> None:
         try:
@@ -43,20 +41,16 @@ class Decoder:
 
     def choose(self, sample: bytes) -> str:
         """The encoding of the file that `sample` is taken from."""
-        if self.given:
-            return self.given
-        if unicode := unicode_encoding(sample):
-            return unicode
-        if self._legacy is None:
-            words = _telling_words(sample)
-            self._legacy = _legacy_encoding(words)
-            word = max(words[:100], key=len).decode(self._legacy, "replace")[:20]
+        encoding = self.given or _detected(sample, self._legacy)
+        if not self.given and encoding in _LEGACY and self._legacy == _LEGACY:
+            self._legacy = (encoding,)
+            words = re.findall(r"\w*[^\x00-\x7f]+\w*", _richest_lines(sample).decode(encoding, "replace"))
             note(
                 self.source,
-                f"the text is not UTF-8, and was read as {self._legacy}, which gives {word!r}. "
+                f"the text is not UTF-8, and was read as {encoding}, which gives {max(words, key=len)[:20]!r}. "
                 f"If that is garbled, give {option('encoding')}.",
             )
-        return self._legacy
+        return encoding
 
     @contextmanager
     def open(self, sample: bytes, opener: Callable[[], AbstractContextManager[IO[bytes]]]) -> Iterator[IO[str]]:
@@ -69,27 +63,15 @@ class Decoder:
             with opener() as stream:
                 line = _first_bad_line(stream, encoding)
             remedy = f"{option('encoding', 'latin-1')}, which accepts any byte but garbles letters beyond Latin-1"
-            if self.given and not unicode_encoding(sample):
-                likely = _legacy_encoding(_telling_words(sample))
-                remedy = option("encoding", likely) if _decodes(sample, likely) and likely != encoding else remedy
+            if self.given and not _first_bad_line(io.BytesIO(sample), likely := _detected(sample, _LEGACY)):
+                remedy = remedy if likely == encoding else option("encoding", likely)
             raise NetletError(
-                f"it is not valid {encoding} text at line {line:,}. Correct that line, or give {remedy}."
+                f"it is not valid {encoding} text at line {line or 1:,}. Correct that line, or give {remedy}."
             ) from None
 
 
-def unicode_encoding(sample: bytes) -> str | None:
-    """The form of Unicode that the bytes are in, if any. A stray byte does not make UTF-8 something else."""
-    if is_wide(sample):
-        import chardet
-
-        return chardet.detect(sample, include_encodings=_WIDE, no_match_encoding=None)["encoding"] or "utf-8"
-    if sample.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    if sample.isascii() or _decodes(sample, "utf-8"):
-        return "utf-8"
-    text = sample.decode("utf-8", "replace")
-    bad, beyond_ascii = text.count("\ufffd"), len(text) - len(text.encode("ascii", "ignore"))
-    return "utf-8" if bad * 4 <= beyond_ascii else None
+def is_unicode(sample: bytes) -> bool:
+    return _detected(sample, _LEGACY[:1]) in _UNICODE
 
 
 def is_wide(sample: bytes) -> bool:
@@ -97,36 +79,33 @@ def is_wide(sample: bytes) -> bool:
     return sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in sample[:4096]
 
 
-def _decodes(sample: bytes, encoding: str) -> bool:
-    try:
-        sample.decode(encoding)
-    except UnicodeError:
-        return False
-    return True
-
-
-def _telling_words(sample: bytes) -> list[bytes]:
-    """The distinct words that are not ASCII. Numbers, English words and repeats would drown them."""
-    words = _WORD.findall(sample)
-    return list(dict.fromkeys(word for word in words if not word.isascii()))[:_TELLING_WORDS]
-
-
-def _legacy_encoding(words: list[bytes]) -> str:
+def _detected(sample: bytes, legacy: tuple[str, ...]) -> str:
+    whole = is_wide(sample) or sample.startswith(codecs.BOM_UTF8)
+    if sample.isascii() and not whole:  # there is nothing to show
+        return "utf-8"
     import chardet
 
-    guesses = chardet.detect_all(
-        b" %b " % b" ".join(words), ignore_threshold=True, include_encodings=_HANDICAPS, compat_names=False
+    found = chardet.detect(
+        sample if whole else _richest_lines(_LONE_SIGN.sub(b"", sample)),
+        include_encodings=_UNICODE + legacy,
+        no_match_encoding=legacy[0],
+        empty_input_encoding=legacy[0],
+        compat_names=False,
     )
-    scores = {_WESTERN: 0.0}
-    for guess in guesses:
-        if (name := guess["encoding"]) in _HANDICAPS:
-            scores[name] = guess["confidence"] - _HANDICAPS[name]
-    return max(scores, key=scores.__getitem__)
+    return found["encoding"] or "utf-8"  # it names none for bytes that are no text
 
 
-def _first_bad_line(stream: IO[bytes], encoding: str) -> int:
+def _richest_lines(sample: bytes) -> bytes:
+    """The lines that have most beyond ASCII, without repeats. Plain ones would drown them, and a stray byte mislead."""
+    lines = [(beyond, line) for line in sample.splitlines() if (beyond := line.translate(None, _ASCII))]
+    lines.sort(key=lambda pair: -len(pair[0]))
+    distinct = dict(lines[: len(lines) - len(lines) // 10])
+    return b"\n".join(list(distinct.values())[:_SHOWN_LINES])
+
+
+def _first_bad_line(stream: IO[bytes], encoding: str) -> int | None:
     try:
         lines = io.TextIOWrapper(stream, encoding, "netlet-mark")
-        return next((number for number, line in enumerate(lines, 1) if _BAD_BYTE in line), 1)
+        return next((number for number, line in enumerate(lines, 1) if _BAD_BYTE in line), None)
     except UnicodeError:  # UTF-16 without its byte order mark
         return 1

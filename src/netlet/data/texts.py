@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from netlet.data.encodings import Decoder, unicode_encoding
+from netlet.data.encodings import Decoder, is_unicode
 from netlet.data.folders import TRAIN_FOLDERS, outside_splits, shown, start_of_classes, visible_files
 from netlet.data.notes import note_unread
 from netlet.data.packing import NOTICE, text_format
@@ -114,7 +114,7 @@ def _read(source: Path, files: list[Path], encoding: str | None) -> list[str]:
     contents = [file.read_bytes() for file in files]
     decoder = Decoder(str(source), encoding)
     # One file may have too few words to tell its encoding by.
-    decoder.choose(b"\n".join(content for content in contents if not unicode_encoding(content))[:_SAMPLE_BYTES])
+    decoder.choose(b"\n".join(content for content in contents if not is_unicode(content))[:_SAMPLE_BYTES])
     texts = []
     for file, content in zip(files, contents, strict=True):
         try:

@@ -46,6 +46,7 @@ class NumberFeature(Feature):
         if len(sample) < 2:
             sample = np.unique(known) if len(known) else np.zeros(1)
         width = sample[(3 * len(sample) - 1) // 4] - sample[len(sample) // 4]
+        width = width or 4 * abs(sample[0])  # or the origin would be the one value that there is
         unit = float(2.0 ** np.round(np.log2(width))) if 0 < width < 1e280 else 1.0
         origin = float(np.round(sample[(len(sample) - 1) // 2] / unit) * unit)
         return cls(column, part, len(known) < len(values), origin, unit)
@@ -95,6 +96,10 @@ class Encoder(ABC):
 
     @abstractmethod
     def transform(self, values: Any) -> Encoded: ...
+
+    def left_out(self, values: Any) -> list[Finding]:
+        """What `fit` would not keep of these values."""
+        return []
 
     def export(self, graph: Graph) -> Encoded:
         """Add the column's input to an ONNX graph, and the nodes that do what `transform` does."""

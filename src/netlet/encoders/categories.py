@@ -1,14 +1,17 @@
 """A category becomes its place among the levels that training saw."""
 
 from functools import cached_property
+from itertools import filterfalse
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from netlet.columns.categories import UNSEEN, Categories, Vocabulary
+from netlet.columns.privacy import fewest_rows, is_personal
 from netlet.data.marks import MISSING_MARKS
 from netlet.encoders.base import CodeFeature, Encoded, Encoder
+from netlet.findings import Finding
 from netlet.onnx_graph import Graph
 
 MOST_LEVELS = 20_000
@@ -26,12 +29,21 @@ class CategoryEncoder(Encoder):
     def fit(cls, column: str, values: Categories) -> Self:
         blanks, *counts = np.bincount(values.codes + 1, minlength=len(values.levels) + 1).tolist()
         commonest = np.argsort(np.negative(counts), kind="stable")[:MOST_LEVELS]
-        # A value that occurs once teaches nothing, and may well be someone's name.
-        levels = sorted(values.levels[place] for place in commonest if counts[place] > 1)
+        # A rare value teaches little, and may well be someone's name.
+        fewest = fewest_rows(len(values.codes))
+        shared = (values.levels[place] for place in commonest if counts[place] >= fewest)
+        levels = sorted(filterfalse(is_personal, shared))
         return cls(column, codes=[CodeFeature(column, "", bool(blanks), levels)])
 
     def transform(self, values: Categories) -> Encoded:
         return Encoded(codes=[self.vocabulary.lookup(values)])
+
+    def left_out(self, values: Categories) -> list[Finding]:
+        text = (
+            f"Values in {self.column!r} that look like e-mail addresses or like telephone or account numbers count as "
+            "unknown, so that the model holds none. To learn from them, replace them with codes."
+        )
+        return [Finding("personal", [self.column], text)] if any(map(is_personal, values.levels[:MOST_LEVELS])) else []
 
     def export(self, graph: Graph) -> Encoded:
         """ONNX matches texts exactly, so the usual variations of each level are listed."""

@@ -1,5 +1,6 @@
 """A number goes in as it is."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -22,6 +23,6 @@ class NumberEncoder(Encoder):
         return Encoded([finite_input(graph, self.column)])
 
 
-def finite_input(graph: Graph, name: str) -> Node:
-    values = graph.input(name, float)
+def finite_input(graph: Graph, name: str, shape: Sequence[int] = ()) -> Node:
+    values = graph.input(name, float, shape)
     return values + values * 0  # infinity becomes NaN, a blank

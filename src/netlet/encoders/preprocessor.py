@@ -11,12 +11,13 @@ import numpy as np
 
 from netlet.columns.categories import UNSEEN
 from netlet.columns.cells import Cells, parse_cells
+from netlet.columns.missing_codes import with_float32
 from netlet.columns.specs import ColumnSpec
 from netlet.data.scratch import roomy_empty, transposed
 from netlet.data.stored import Table
 from netlet.encoders.base import CODES, NUMBERS, Batch, CodeFeature, Encoder, NumberFeature
 from netlet.errors import NetletError
-from netlet.findings import Finding, counts_by_column
+from netlet.findings import Finding, capped, counts_by_column
 from netlet.onnx_graph import Graph, Node
 
 # By kind of column, in the order in which their features stand. Each is imported when a column needs it.
@@ -24,6 +25,7 @@ ENCODERS = {
     "number": "netlet.encoders.numbers:NumberEncoder",
     "category": "netlet.encoders.categories:CategoryEncoder",
     "date": "netlet.encoders.dates:DateEncoder",
+    "vector": "netlet.encoders.vectors:VectorEncoder",
     "text": "netlet.encoders.texts:TextEncoder",
     "picture": "netlet.encoders.pictures:PictureEncoder",
 }
@@ -110,6 +112,7 @@ class Preprocessor:
         fitted = cls(specs, encoders, named)
         batch, _, findings = fitted._encode(cells)
         blanks = counts_by_column("missing", "Some cells are blank or marked as missing", cells.missing)
+        findings += capped(each for encoder in encoders for each in encoder.left_out(cells.values[encoder.column]))
         return fitted, batch, blanks + findings
 
     def transform(self, X: Any) -> tuple[Batch, list[Finding]]:
@@ -141,9 +144,7 @@ class Preprocessor:
             novelties += encoded.novelties
             findings += encoded.findings
         novelties += counts_by_column("new_category", "New or very rare categories count as unknown", unseen)
-        findings += counts_by_column(
-            "unreadable", "Cells that are not numbers or dates count as missing", cells.unreadable
-        )
+        findings += cells.unreadable_finding()
         return {NUMBERS: transposed(numbers), CODES: transposed(codes), **inputs}, novelties, findings
 
     def export(self, graph: Graph) -> dict[str, Node]:
@@ -151,9 +152,11 @@ class Preprocessor:
         numbers: dict[int, Node] = {}
         codes: dict[int, Node] = {}
         inputs, order = dict[str, Node](), {name: place for place, name in enumerate(self.columns)}
+        missing_codes = {spec.name: spec.missing_codes for spec in self.specs}
         for encoder in sorted(self.encoders, key=lambda encoder: order.get(encoder.column, 0)):
             encoded, places = encoder.export(graph), self.places[encoder.column]
-            numbers.update(zip(places[NUMBERS], encoded.numbers, strict=True))
+            blanked = (_blanked(values, missing_codes[encoder.column]) for values in encoded.numbers)
+            numbers.update(zip(places[NUMBERS], blanked, strict=True))
             codes.update(zip(places[CODES], encoded.codes, strict=True))
             inputs |= encoded.inputs
         if not numbers and not codes:
@@ -180,6 +183,12 @@ class Preprocessor:
 
 def _cells(X: Any, specs: list[ColumnSpec]) -> Cells:
     return parse_cells(X, specs) if isinstance(X, Table) else Cells(len(X), {PIXELS: X})
+
+
+def _blanked(values: Node, missing_codes: tuple[float, ...]) -> Node:
+    for code in with_float32(missing_codes):
+        values = values.apply("Equal", code).apply("Where", np.nan, values)
+    return values
 
 
 def _side_by_side(graph: Graph, columns: Iterable[Node]) -> Node:

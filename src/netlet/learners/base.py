@@ -9,12 +9,17 @@ import numpy as np
 
 from netlet.encoders.base import Batch
 from netlet.encoders.preprocessor import Preprocessor
+from netlet.errors import NetletError
 from netlet.evaluation.results import Curve
 from netlet.evaluation.splits import Fold
 from netlet.model.member import Member
+from netlet.nets.registry import Config, build_network
 from netlet.parallel.workers import Progress
 from netlet.settings import Settings
 from netlet.tasks.base import Task
+from netlet.terms import option
+
+MOST_NETWORK_WEIGHTS = 100_000_000  # which take about 2 GB to train
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,20 @@ class Trained:
     reason: str | None  # why it was not the native one
     curve: Curve = field(default_factory=Curve)
     stop: float = 1.0  # the share of the schedule at which the weights were kept
+
+
+def new_network(config: Config) -> Any:
+    """A network to train, unless it is too large. Its weights are counted first, on a device that stores none."""
+    import torch
+
+    with torch.device("meta"):
+        weights = sum(each.numel() for each in build_network(config).state_dict().values())
+    if weights > MOST_NETWORK_WEIGHTS:
+        raise NetletError(
+            f"The network would have {weights:,} weights, and netlet takes at most {MOST_NETWORK_WEIGHTS:,}. "
+            f"Lower {option('hidden')}, or the sizes in options."
+        )
+    return build_network(config)
 
 
 class Learner(ABC):

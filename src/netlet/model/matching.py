@@ -12,7 +12,7 @@ from netlet.terms import term
 def matched(X: Any, preprocessor: Preprocessor, owner: str = "the model") -> Any:
     """Columns are matched by name where both sides have names, and otherwise by place."""
     columns, used = list(preprocessor.columns), list(preprocessor.used_columns)
-    X, named = as_data([dict(X)] if is_one_row(X, used) else X)
+    X, named = as_data([dict(X)] if is_one_row(X, preprocessor.used_columns) else X)
     if isinstance(X, Table) and not columns:
         forms = term("files, or an array (n, height, width). Pass one in a list", "a picture file, or a folder of them")
         raise NetletError(f"This model takes pictures: {forms}.")

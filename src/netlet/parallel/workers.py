@@ -8,6 +8,7 @@ from threading import Event, Lock
 from typing import Any, TypeVar
 
 from netlet.parallel.cluster import cluster_threads, map_remotely
+from netlet.parallel.forks import is_forked
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")
@@ -72,7 +73,7 @@ def limited_threads(count: int) -> Iterator[None]:
     """Hold PyTorch and the linear algebra libraries to `count` threads."""
     import torch
 
-    before = torch.get_num_threads()
+    before, count = torch.get_num_threads(), 1 if is_forked() else count  # OpenMP would wait for its parent's threads
     torch.set_num_threads(count)
     try:
         with _thread_pools().limit(limits=count, user_api="blas"):

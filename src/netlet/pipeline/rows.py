@@ -10,7 +10,7 @@ import polars as pl
 from netlet.columns.categories import Categories
 from netlet.columns.cells import parse_column
 from netlet.columns.frames import as_series
-from netlet.columns.specs import find_column, match_column, read_column
+from netlet.columns.specs import find_column, given_type, read_column
 from netlet.data.scratch import spill
 from netlet.data.stored import Table
 from netlet.errors import NetletError
@@ -73,18 +73,19 @@ def read_rows(X: Any, target: np.ndarray, roles: Roles, types: Mapping[str, str]
         raise NetletError(f"X has {len(X):,} rows, but y has {len(target):,}.")
     rows = Rows(np.arange(len(X)), target, None)
     if roles.sample_weight is not None:
-        rows = replace(rows, weight=_weights(column("sample_weight"), table))
+        rows = replace(rows, weight=_weights(column("sample_weight"), types, table))
     if roles.groups is not None:
         rows = replace(rows, groups=_groups(column("groups")))
     if roles.time is not None:
         cells = column("time")
-        times, dated = _times(cells, types.get(match_column(cells.name, types) or ""), table)
+        times, dated = _times(cells, given_type(cells.name, types), table)
         rows = replace(rows, time=times, dated=dated)
     return rows
 
 
-def _weights(cells: pl.Series, beside: Table | None) -> np.ndarray:
-    weights = parse_column(cells, read_column(cells, "number", beside=beside))
+def _weights(cells: pl.Series, types: Mapping[str, str], beside: Table | None) -> np.ndarray:
+    kind = given_type(cells.name, types) or ""
+    weights = parse_column(cells, read_column(cells, kind if kind.startswith("number") else "number", beside=beside))
     if not (weights >= 0).all():
         first = np.flatnonzero(~(weights >= 0))[0]
         raise NetletError(f"Weights must be numbers of at least 0, but row {first + 1} of {cells.name!r} is not.")

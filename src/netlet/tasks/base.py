@@ -65,12 +65,16 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+    def fit(cls, y: Any, beside: Table | None, types: Mapping[str, str]) -> tuple[Self, np.ndarray, np.ndarray]:
         """The task, and what its `encode` gives for `y`."""
 
     @abstractmethod
     def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
         """The target as an array, and which rows are not blank."""
+
+    def reading_findings(self, y: Any, *, training: bool = False) -> list[Finding]:
+        """What there is to tell of the way that the cells of `y` are read."""
+        return []
 
     def check(self, target: np.ndarray) -> None:
         """Refuse a target that cannot be learned."""

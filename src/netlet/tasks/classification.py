@@ -39,10 +39,12 @@ class Classification(Task):
         return self.classes.tolist()
 
     @classmethod
-    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+    def fit(cls, y: Any, beside: Table | None, types: Mapping[str, str]) -> tuple[Self, np.ndarray, np.ndarray]:
         (labels, codes), (name,) = read_labels(y), target_names(y, 1)
         if labels.dtype.kind == "f" and len(labels) > max(len(codes) / 2, 2) and (labels != labels.round()).any():
             raise NetletError(f"Unknown label type: {name!r} is continuous. {_for_amounts()}")
+        if len(labels) and type(labels[0]).__name__ == "Interval":  # which scikit-learn cannot score
+            raise NetletError(f"{name!r} holds intervals. Make labels of them with .astype(str), or with labels=False.")
         if len(labels) > MOST_CLASSES:
             raise NetletError(
                 f"{name!r} has {len(labels):,} different values, and netlet takes at most {MOST_CLASSES:,} classes. "

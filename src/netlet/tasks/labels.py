@@ -13,7 +13,7 @@ from netlet.columns.frames import as_array, is_blank
 from netlet.columns.numbers import to_number
 from netlet.data.marks import MISSING_MARKS
 from netlet.errors import NetletError
-from netlet.tasks.targets import shape_of
+from netlet.tasks.targets import shape_of, target_names
 
 # Labels that JSON has no type for are written as text, and read back by these.
 LABEL_READERS: dict[str, Any] = {
@@ -56,6 +56,17 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     codes = np.full(shape[0], MISSING)
     codes[filled] = merged[places]
     return labels, codes
+
+
+def typed_labels(y: Any) -> Any:
+    """Written labels as numbers, if all of them would be written the same way again: 7 and 0.5, but not 007."""
+    labels, codes = read_labels(y)
+    written = pl.Series(target_names(y, 1)[0], [*map(str, labels), None], pl.String)  # MISSING is the last place
+    for dtype in (pl.Int64, pl.Float64):
+        numbers = written.cast(dtype, strict=False)
+        if numbers.is_finite().all() and numbers.cast(pl.String).equals(written):
+            return numbers.gather(codes)
+    return y
 
 
 def _merged(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from netlet.columns.cells import parse_column
-from netlet.columns.specs import read_column
+from netlet.columns.specs import Types, given_type, read_column
 from netlet.data.stored import Table
 from netlet.tasks.base import Task
 from netlet.tasks.classification import Classification
@@ -15,12 +15,14 @@ from netlet.tasks.targets import target_columns
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression)}
 
 
-def choose_task(y: Any, beside: Table | None = None) -> tuple[type[Task], str]:
+def choose_task(y: Any, beside: Table | None = None, types: Types | None = None) -> tuple[type[Task], str]:
     """The task that a target column suggests, and why. The table `beside` it settles how numbers are spelled."""
     columns = target_columns(y)
     if len(columns) > 1:
         return Regression, "there are several targets"
     cells, name = columns[0], repr(columns[0].name)
+    if kind := given_type(cells.name, types or {}):
+        return Classification if kind == "category" else Regression, f"{name} has the type {kind}"
     spec = read_column(cells, identifiers=False, beside=beside)
     if spec.kind != "number":
         return Classification, f"{name} holds labels"

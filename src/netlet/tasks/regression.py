@@ -1,24 +1,24 @@
 """Predicting one number or several, with intervals. A target is (rows, targets)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from netlet.columns.cells import parse_cells
-from netlet.columns.specs import read_column
+from netlet.columns.remarks import assumptions
+from netlet.columns.specs import ColumnSpec
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import Finding, counted
 from netlet.onnx_graph import Graph, Node
+from netlet.tasks.amounts import amounts_findings, amounts_spec, read_amounts
 from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
 from netlet.tasks.formulas import formulas
 from netlet.tasks.intervals import ConformalIntervals
 from netlet.tasks.squared_error import SquaredError
 from netlet.tasks.targets import shape_of, target_columns
-from netlet.terms import term
 
 MOST_TARGETS = 1_000
 MOST_SUMMED = 500  # columns among which a formula is looked for
@@ -35,24 +35,38 @@ class Regression(Task):
     directions = ("Raised by", "Lowered by")
     flat: bool  # whether predictions have the shape (rows,) rather than (rows, targets)
     intervals: ConformalIntervals | None = None  # once it is calibrated
+    specs: Sequence[ColumnSpec] = ()  # how each target is written; format 1 did not store them
 
     @property
     def labels(self) -> list[Any]:
         return self.names
 
     @classmethod
-    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+    def fit(cls, y: Any, beside: Table | None, types: Mapping[str, str]) -> tuple[Self, np.ndarray, np.ndarray]:
         columns = target_columns(y)
         if not 0 < len(columns) <= MOST_TARGETS:
             raise NetletError(f"There are {len(columns):,} targets, and netlet takes from 1 to {MOST_TARGETS:,}.")
-        return cls([cells.name for cells in columns], len(shape_of(y)) == 1), *_numbers(columns, beside)
+        specs = [amounts_spec(cells, beside, types) for cells in columns]
+        task = cls([cells.name for cells in columns], len(shape_of(y)) == 1, specs=specs)
+        return task, *read_amounts(columns, specs)
 
     def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
+        columns = self._columns(y)
+        return read_amounts(columns, self.specs or [amounts_spec(cells, beside, {}) for cells in columns])
+
+    def reading_findings(self, y: Any, *, training: bool = False) -> list[Finding]:
+        noticed = amounts_findings(self._columns(y), self.specs) if self.specs else []
+        return assumptions(self.specs if training else ()) + noticed
+
+    def _columns(self, y: Any) -> list[pl.Series]:
+        """In the model's order, and under its names."""
         columns = target_columns(y)
         if len(columns) != len(self.names):
             raise NetletError(f"The model predicts {len(self.names)} targets, but y has {len(columns)}.")
         named = {cells.name: cells for cells in columns}
-        return _numbers([named[name] for name in self.names] if named.keys() == set(self.names) else columns, beside)
+        if named.keys() == set(self.names):
+            return [named[name] for name in self.names]
+        return [cells.alias(name) for cells, name in zip(columns, self.names, strict=True)]
 
     def strata(self, target: np.ndarray, units: np.ndarray) -> np.ndarray:
         means = np.bincount(units, target[:, 0]) / np.bincount(units)
@@ -79,11 +93,12 @@ class Regression(Task):
             if high > low and np.square(values[far] - middle).sum() > 0.9 * np.square(values - middle).sum():
                 row = np.abs(values - middle).argmax()
                 message = (
-                    f"Most of {name!r} lies from {low:,.6g} to {high:,.6g}, but it is far beyond that in "
+                    f"{name!r} lies far beyond its usual values in "
                     f"{counted(int(far.sum()), 'row')}, such as row {places[row] + 1:,}. This sways "
                     "the score and every prediction. Correct or blank a slip; otherwise predict the logarithm."
                 )
-                findings.append(Finding("extreme_target", [name], message))
+                usual = f"Most of it lies from {low:,.6g} to {high:,.6g}."
+                findings.append(Finding("extreme_target", [name], message, usual))
         return findings
 
     def evaluation(
@@ -153,23 +168,8 @@ class Regression(Task):
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(state["names"], state["flat"], ConformalIntervals(**state["intervals"]))
-
-
-def _numbers(columns: list[pl.Series], beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
-    numbers = []
-    for cells in columns:
-        parsed = parse_cells(cells.to_frame(), [read_column(cells, "number", beside=beside)])
-        if parsed.unreadable.get(cells.name, 0) > len(cells) / 10:
-            raise NetletError(
-                f"{cells.name!r} cannot be predicted as a number: {parsed.unreadable[cells.name]:,} of its cells are "
-                f"not numbers. If they are labels, use {term('netlet.Classifier', '--task classification')}."
-            )
-        numbers.append(parsed.values[cells.name])
-    values = np.column_stack(numbers)
-    if (np.abs(values) > 1e100).any():
-        raise NetletError("The target holds numbers beyond 1e100. Predict their logarithm instead.")
-    return values, ~np.isnan(values).any(1)
+        specs = [ColumnSpec(**spec) for spec in state.get("specs", ())]
+        return cls(state["names"], state["flat"], ConformalIntervals(**state["intervals"]), specs=specs)
 
 
 def _measures(truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:

@@ -13,12 +13,11 @@ from torch import Tensor
 from netlet.encoders.base import Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
-from netlet.learners.base import Job, Learner, Plan, Trained
+from netlet.learners.base import Job, Learner, Plan, Trained, new_network
 from netlet.learners.loop import Run, Schedule, Stage, mean_loss, named_optimizer, train_network
 from netlet.learners.pictures.augmenting import AugmentingSampler
 from netlet.learners.pictures.options import SUBJECT, PictureOptions, design, linear
 from netlet.nets.pictures import Layer, PictureNetwork
-from netlet.nets.registry import build_network
 from netlet.parallel.workers import Progress, unwatched
 from netlet.sampling import subsample
 from netlet.settings import Settings
@@ -69,7 +68,7 @@ class PictureLearner(Learner):
             "mirrors": bool(chosen.mirrors),
             "normalises": bool(chosen.batch_size >= 8),
         }
-        network, sample = build_network(config), job.batch[self.input][subsample(job.fold.train, 500)]
+        network, sample = new_network(config), job.batch[self.input][subsample(job.fold.train, 500)]
         network.initialise(torch.Generator().manual_seed(job.seed), torch.from_numpy(sample))
         optimizer = _optimizer(network, chosen, optimizer_name, self.settings.lr)
         schedule = PictureSchedule(

@@ -10,7 +10,21 @@ import numpy as np
 from netlet.errors import NetletError
 from netlet.learners.base import Plan
 from netlet.nets.pictures import Layer
-from netlet.settings import Activation, Amount, Count, Flag, Positive, Rule, Settings, Share, Widths, is_list, is_whole
+from netlet.settings import (
+    MOST_WIDTH,
+    SHALLOW,
+    Activation,
+    Amount,
+    Count,
+    Flag,
+    Positive,
+    Rule,
+    Settings,
+    Share,
+    Widths,
+    is_list,
+    is_whole,
+)
 
 SUBJECT = "pictures"
 FEW_PICTURES = 3_000
@@ -36,15 +50,18 @@ EFFORTS = {
 
 def _is_layer(layer: Any) -> bool:
     sound = is_list(layer, lambda size: is_whole(size, 0)) and 0 < len(layer) <= len(Layer._fields)
-    return sound and all(Layer(*layer)._replace(padding=1))
+    return sound and all(Layer(*layer)._replace(padding=1)) and max(layer) <= MOST_WIDTH
 
 
-LAYERS = Rule("a (channels, kernel, stride, padding, pool) for each layer", lambda value: is_list(value, _is_layer))
+LAYERS = Rule(
+    f"a (channels, kernel, stride, padding, pool) for each layer, none above {MOST_WIDTH:,}",
+    lambda value: is_list(value, _is_layer),
+)
 
 
 @dataclass(frozen=True)
 class PictureOptions:
-    layers: Annotated[Sequence[Sequence[int]], LAYERS] = ()
+    layers: Annotated[Sequence[Sequence[int]], LAYERS, SHALLOW] = ()
     hidden: Widths = ()
     activation: Activation = "gelu"
     anywhere: Flag = False

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netlet.learners.table.grid import between, near
+
 PLACES = 256  # in each column, at which a jump is looked for
 FEWEST_ROWS = 3  # on each side of a jump
 FEWEST_IN_SPIKE = 10
@@ -35,15 +37,17 @@ def place_bins(
     sums = np.zeros((columns, PLACES + 1, signals.shape[1]))  # and of their signals, which total 0
     for column, (values, order) in enumerate(zip(ordered, orders, strict=True)):
         bounds = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [rows]])
-        knots = values[bounds[_evenly(bounds, quantiles)]]
+        knots = np.unique(near(values, values[bounds[_evenly(bounds, quantiles)]]))
         starts[column, : len(knots) - 1], ends[column, : len(knots) - 1] = knots[:-1], knots[1:]
         places = bounds[_evenly(bounds, PLACES - 1)] if len(bounds) > PLACES else bounds[:-1]
         counts[column, : len(places)] = places
         sums[column, 1 : len(places) + 1] = np.add.reduceat(signals[order], places).cumsum(0)
 
     jumps, evidence = _jumps(counts, sums, most_jumps, least_evidence)
-    starts[:, quantiles:] = np.take_along_axis(ordered, np.maximum(jumps - 1, 0), 1)
-    ends[:, quantiles:] = np.take_along_axis(ordered, jumps, 1)
+    for column in np.flatnonzero(jumps.any(1)):
+        values, above = ordered[column], jumps[column][jumps[column] > 0]
+        used = column, slice(quantiles, quantiles + len(above))
+        starts[used], ends[used] = between(values, values[above - 1], values[above])
     return Bins(starts, ends, evidence)
 
 

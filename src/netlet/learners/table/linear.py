@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from netlet.columns.privacy import SHARED_ROWS
 from netlet.encoders.base import CODES, NUMBERS, TABLE, Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
@@ -114,12 +115,13 @@ def _standardise(network: LinearTable, numbers: np.ndarray, reach: float) -> np.
     least, low, high, most = quantiles(numbers, [0, 0.01, 0.99, 1])
     low, high = np.where(low < high, [low, high], [least, most])
     low, high = low - reach * (high - low), high + reach * (high - low)
-    inside = ~((numbers < low) | (numbers > high)).any(1)
+    inside = ~(((numbers < low) | (numbers > high)) & (low < high)).any(1)
     if inside.mean() < 0.97:  # the tails are heavy, not stray
         inside[:] = True
     kept = np.clip(numbers[inside], low, high).astype(float)
     count = np.maximum((~np.isnan(kept)).sum(0), 1)
-    centre = np.nansum(kept, 0) / count
+    # The mean and the deviation of very few cells would give them away.
+    centre = np.where(count < SHARED_ROWS, (low + high) / 2, np.nansum(kept, 0) / count)
     deviation = np.sqrt(np.nansum(np.square(kept - centre), 0) / count)
     inverse = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-12)
     fitted = {"centre": centre, "inverse_scale": inverse}

@@ -11,12 +11,12 @@ from torch import nn
 
 from netlet.encoders.base import NUMBERS, TABLE, Batch
 from netlet.encoders.preprocessor import Preprocessor
-from netlet.learners.base import Job, Learner, Plan, Trained
+from netlet.learners.base import Job, Learner, Plan, Trained, new_network
 from netlet.learners.loop import Schedule, named_optimizer, train_network
 from netlet.learners.table.initialising import initialise
 from netlet.learners.table.linear import linear_baseline
 from netlet.learners.table.options import EFFORTS, TableOptions
-from netlet.nets.registry import Config, build_network
+from netlet.nets.registry import Config
 from netlet.nets.table import TableNetwork
 from netlet.parallel.workers import Progress
 from netlet.settings import Settings
@@ -49,7 +49,7 @@ class TableLearner(Learner):
 
     def train(self, job: Job, progress: Progress) -> Trained:
         chosen: TableOptions = job.options
-        network = build_network(config := self._config(chosen))
+        network = new_network(config := self._config(chosen))
         share = chosen.regression_dropout if self.task.hints.suffers_noise else 1
         network.layers.dropout = min(chosen.dropout * share, MOST_DROPOUT)
         initialise(network, job, self.task)

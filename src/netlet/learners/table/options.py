@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from netlet.learners.base import Plan
-from netlet.settings import COUNT, Activation, Amount, Count, CountOrZero, Positive, Share, Widths
+from netlet.settings import COUNT, Activation, Amount, Count, Positive, Share, Size, SizeOrZero, Widths
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,13 @@ class TableOptions:
     dropout: Share = 0.1
     regression_dropout: Amount = 0.4  # a share of `dropout`, for a loss that suffers from noise
 
-    per_number: CountOrZero = 3
-    per_category: Count = 4
-    frequencies: Count = 8
+    per_number: SizeOrZero = 3
+    per_category: Size = 4
+    frequencies: Size = 8
     frequency: Amount = 0.2
     periodic_scale: Amount = 0.3
-    quantile_bins: Count = 16
-    jump_bins: CountOrZero = 16
+    quantile_bins: Size = 16
+    jump_bins: SizeOrZero = 16
     least_evidence: Amount = 6.0
 
     first_weights: Amount = 0.6

@@ -4,13 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from netlet.learners.table.grid import near
+
 
 def quantiles(numbers: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """(levels, columns) of values that occur, rounded toward the median. Blanks are skipped; all blank gives 0."""
+    """(levels, columns), near values that occur, rounded toward the median. Blanks are skipped; all blank gives 0."""
     ordered = np.sort(numbers.T, axis=1)
-    last = np.maximum((~np.isnan(ordered)).sum(1) - 1, 0)
-    places = np.array([(np.ceil if level < 0.5 else np.floor)(level * last) for level in levels], int)
-    return np.nan_to_num(ordered[np.arange(len(ordered)), places])
+    counts = (~np.isnan(ordered)).sum(1)
+    places = np.array([(np.ceil if level < 0.5 else np.floor)(level * (counts - 1)) for level in levels], int)
+    found = np.zeros(places.shape, numbers.dtype)
+    for column in np.flatnonzero(counts):
+        values = ordered[column, : counts[column]]
+        found[:, column] = near(values, values[places[:, column]])
+    return found
 
 
 def centres_and_scales(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

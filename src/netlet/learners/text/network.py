@@ -12,13 +12,13 @@ from netlet.encoders.base import NUMBERS, Batch, as_tensor
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.encoders.texts import TextEncoder
 from netlet.errors import NetletError
-from netlet.learners.base import Job, Learner, Plan, Trained
+from netlet.learners.base import Job, Learner, Plan, Trained, new_network
 from netlet.learners.loop import Schedule, named_optimizer, train_network
 from netlet.learners.text.baseline import word_baseline
 from netlet.learners.text.options import EFFORTS, TextOptions, needed_folds
 from netlet.learners.text.relevance import relevance
 from netlet.model.member import Member
-from netlet.nets.registry import Config, build_network
+from netlet.nets.registry import Config
 from netlet.nets.text import MASS, WORD, Correction, TextNetwork
 from netlet.parallel.workers import Progress
 from netlet.settings import Settings
@@ -61,7 +61,7 @@ class TextLearner(Learner):
         """Given the outputs that other columns have `explained`, the network learns only what they leave."""
         config, inputs = _config(len(encoder.vocabulary), self.task, job.options), [encoder.input_name]
         # Sizes that are powers of two let one compiled step serve many data sets.
-        network = build_network(padded := config | {"grams": 1 << max((config["grams"] - 1).bit_length(), 12)})
+        network = new_network(padded := config | {"grams": 1 << max((config["grams"] - 1).bit_length(), 12)})
         optimizer = _optimizer(network, _initialise(network, job, encoder, self.task.loss), job.options, self)
         # PyTorch's sparse steps are very slow.
         schedule = replace(_schedule(job, job.options, self.settings), always_compiles=True)
