@@ -147,7 +147,7 @@ def test_rows_get_the_same_answers_together_and_one_by_one(seed, options):
         return pl.DataFrame({name: [None if draw.random() < 0.1 else x for x in each] for name, each in cells.items()})
 
     X = table(150)
-    y = X["plain"].cast(float).fill_null(0) + X["coded"].is_null() * 30
+    y = X["plain"].cast(float).fill_null(0) + X["coded"].is_null().cast(float) * 30
     model = Regressor(random_state=0, **options).fit(X, y)
     assert "ignored" not in model.columns_.values()
     new = pl.concat([table(40), X.clear(1), table(40)])

@@ -16,8 +16,8 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WINDOWS = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256")  # the first wins where nothing tells
 _LEGACY = (*_WINDOWS, "gb18030", "big5hkscs", "cp949", "cp932")
 _ASCII = bytes(range(128))
-_LONE_SIGN = re.compile(rb"[\x80-\xbf](?<![@-\xff].)(?<![\x80-\xff]\d.)(?![@-\xff])")  # such as £, beside no letter
-_SHOWN_LINES = 100
+_WORD = re.compile(rb"(?:[\x80-\xff][0-9@-\xff]?|[A-Za-z])+")  # the second byte of a character may look like ASCII
+_SHOWN_WORDS = 1000
 _BAD_BYTE = "\udfff"  # which no valid text holds
 
 codecs.register_error("netlet-mark", lambda error: (_BAD_BYTE, error.end))  # type: ignore[attr-defined]
@@ -44,10 +44,10 @@ class Decoder:
         encoding = self.given or _detected(sample, self._legacy)
         if not self.given and encoding in _LEGACY and self._legacy == _LEGACY:
             self._legacy = (encoding,)
-            words = re.findall(r"\w*[^\x00-\x7f]+\w*", _richest_lines(sample).decode(encoding, "replace"))
+            word = max(_odd_words(sample)[:100], key=len, default=b"").decode(encoding, "replace")[:20]
             note(
                 self.source,
-                f"the text is not UTF-8, and was read as {encoding}, which gives {max(words, key=len)[:20]!r}. "
+                f"the text is not UTF-8, and was read as {encoding}, which gives {word!r}. "
                 f"If that is garbled, give {option('encoding')}.",
             )
         return encoding
@@ -86,7 +86,7 @@ def _detected(sample: bytes, legacy: tuple[str, ...]) -> str:
     import chardet
 
     found = chardet.detect(
-        sample if whole else _richest_lines(_LONE_SIGN.sub(b"", sample)),
+        sample if whole else _telling_words(sample),
         include_encodings=_UNICODE + legacy,
         no_match_encoding=legacy[0],
         empty_input_encoding=legacy[0],
@@ -95,12 +95,20 @@ def _detected(sample: bytes, legacy: tuple[str, ...]) -> str:
     return found["encoding"] or "utf-8"  # it names none for bytes that are no text
 
 
-def _richest_lines(sample: bytes) -> bytes:
-    """The lines that have most beyond ASCII, without repeats. Plain ones would drown them, and a stray byte mislead."""
-    lines = [(beyond, line) for line in sample.splitlines() if (beyond := line.translate(None, _ASCII))]
-    lines.sort(key=lambda pair: -len(pair[0]))
-    distinct = dict(lines[: len(lines) - len(lines) // 10])
-    return b"\n".join(list(distinct.values())[:_SHOWN_LINES])
+def _telling_words(sample: bytes) -> bytes:
+    """Distinct words with several bytes beyond ASCII. Other words would drown them, and one odd byte misleads.
+
+    Some alphabets mostly have one such letter in a word. Then it takes a few proper words to tell.
+    """
+    words = _odd_words(sample)
+    several = [word for word in words if len(word.translate(None, _ASCII)) > 1]
+    proper = [word for word in words if len(word) > 3]
+    shown = several or (proper if len(proper) >= 3 else [])
+    return b" %b " % b" ".join(shown[:_SHOWN_WORDS]) if shown else b""
+
+
+def _odd_words(sample: bytes) -> list[bytes]:
+    return [word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii()]
 
 
 def _first_bad_line(stream: IO[bytes], encoding: str) -> int | None:

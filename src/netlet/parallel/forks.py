@@ -1,12 +1,15 @@
 """What still works in a forked process, which has none of its parent's threads, though their pools wait for them."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from netlet.errors import NetletError
+
+_POLARS_WORKER = re.compile(r"polars-\d|async-executor")  # the names of its threads
 
 
 @dataclass
@@ -36,9 +39,7 @@ def refuse_lost_threads() -> None:
 def _before_fork() -> None:
     _process.runs_polars = "polars" in sys.modules
     if (threads := Path("/proc/self/task")).is_dir():  # Linux tells whether they have started
-        _process.runs_polars = any(
-            _name(thread).startswith(("polars", "async-executor")) for thread in threads.iterdir()
-        )
+        _process.runs_polars = any(_POLARS_WORKER.match(_name(thread)) for thread in threads.iterdir())
 
 
 def _name(thread: Path) -> str:

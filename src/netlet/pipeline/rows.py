@@ -75,7 +75,7 @@ def read_rows(X: Any, target: np.ndarray, roles: Roles, types: Mapping[str, str]
     if roles.sample_weight is not None:
         rows = replace(rows, weight=_weights(column("sample_weight"), types, table))
     if roles.groups is not None:
-        rows = replace(rows, groups=_groups(column("groups")))
+        rows = replace(rows, groups=group_numbers(column("groups")))
     if roles.time is not None:
         cells = column("time")
         times, dated = _times(cells, given_type(cells.name, types), table)
@@ -94,7 +94,7 @@ def _weights(cells: pl.Series, types: Mapping[str, str], beside: Table | None) -
     return weights
 
 
-def _groups(cells: pl.Series) -> np.ndarray:
+def group_numbers(cells: pl.Series) -> np.ndarray:
     """A row whose group is blank is a group by itself."""
     groups = Categories.of(cells)
     codes = groups.codes.astype(np.int64)
