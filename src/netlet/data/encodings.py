@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from itertools import chain, filterfalse, islice
 from typing import IO
 
 from netlet.data.notes import note
@@ -17,7 +18,9 @@ _WINDOWS = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"
 _LEGACY = (*_WINDOWS, "gb18030", "big5hkscs", "cp949", "cp932")
 _ASCII = bytes(range(128))
 _WORD = re.compile(rb"(?:[\x80-\xff][0-9@-\xff]?|[A-Za-z])+")  # the second byte of a character may look like ASCII
-_SHOWN_WORDS = 1000
+_SIGNS = "£€°–—‘’“”…\xa0".encode("cp1252")
+_MOST_WORDS = 20_000
+_FEWEST_ACCENTED = 3  # words with one such letter, for those to count
 _BAD_BYTE = "\udfff"  # which no valid text holds
 
 codecs.register_error("netlet-mark", lambda error: (_BAD_BYTE, error.end))  # type: ignore[attr-defined]
@@ -96,19 +99,22 @@ def _detected(sample: bytes, legacy: tuple[str, ...]) -> str:
 
 
 def _telling_words(sample: bytes) -> bytes:
-    """Distinct words with several bytes beyond ASCII. Other words would drown them, and one odd byte misleads.
-
-    Some alphabets mostly have one such letter in a word. Then it takes a few proper words to tell.
-    """
-    words = _odd_words(sample)
-    several = [word for word in words if len(word.translate(None, _ASCII)) > 1]
-    proper = [word for word in words if len(word) > 3]
-    shown = several or (proper if len(proper) >= 3 else [])
-    return b" %b " % b" ".join(shown[:_SHOWN_WORDS]) if shown else b""
+    """The words to judge by. Plain ones would drown them, and signs, a stray byte or one accent fit any encoding."""
+    words = [word for word in _odd_words(sample) if word.translate(None, _ASCII + _SIGNS)]
+    if sum(len(word) > 3 and _odd_bytes(word) == 1 for word in words) < _FEWEST_ACCENTED:
+        words = [word for word in words if _odd_bytes(word) > 1]
+    return b" %b " % b" ".join(words) if words else b""
 
 
 def _odd_words(sample: bytes) -> list[bytes]:
-    return [word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii()]
+    """The first distinct words that are not ASCII."""
+    pieces = dict.fromkeys(filterfalse(bytes.isascii, sample.split()))
+    words = filterfalse(bytes.isascii, chain.from_iterable(map(_WORD.findall, pieces)))
+    return list(dict.fromkeys(islice(words, _MOST_WORDS)))
+
+
+def _odd_bytes(word: bytes) -> int:
+    return len(word.translate(None, _ASCII))
 
 
 def _first_bad_line(stream: IO[bytes], encoding: str) -> int | None:
