@@ -103,7 +103,8 @@ def _telling_words(sample: bytes) -> bytes:
     words = [word for word in _odd_words(sample) if word.translate(None, _ASCII + _SIGNS)]
     if sum(len(word) > 3 and _odd_bytes(word) == 1 for word in words) < _FEWEST_ACCENTED:
         words = [word for word in words if _odd_bytes(word) > 1]
-    return b" %b " % b" ".join(words) if words else b""
+    # Names from several Western languages fit no one language, and need a common word around them to pass as Western.
+    return b" de ".join([b"", *words, b""]) if words else b""
 
 
 def _odd_words(sample: bytes) -> list[bytes]:

@@ -56,21 +56,23 @@ class Scorer:
             for each, flat in ((predicted, False), (rival, constant))
         )
         return {
-            mine.name: (other.shortfall - mine.shortfall) / (self._error(mine.influence - other.influence) + 1e-300)
+            mine.name: (other.shortfall - mine.shortfall)
+            / (self._margin(mine.influence - other.influence) / 2 + 1e-300)
             for mine, other in zip(own, theirs, strict=True)
         }
 
     def losses(self, predicted: np.ndarray) -> np.ndarray:
         return self.task.loss.of_predictions(self.truth, predicted)
 
-    def _error(self, influence: np.ndarray) -> float:
-        """The standard error. A few clusters may agree by luck, but are never surer than as many independent rows."""
+    def _margin(self, influence: np.ndarray) -> float:
+        """Half of a 95% interval. A few clusters may agree by luck, but are never surer than as many independent rows."""
         totals = np.bincount(self.clusters, influence)
-        return float(np.sqrt(max(totals @ totals * len(totals) / max(len(totals) - 1, 1), influence @ influence)))
+        freedom = max(len(totals) - 1, 1)
+        variance = max(totals @ totals * len(totals) / freedom, influence @ influence)
+        return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
 
     def _interval(self, measure: Measure) -> list[float]:
-        value, error, freedom = measure.value, self._error(measure.influence), max(int(self.clusters.max()), 1)
-        margin = float(stdtrit(freedom, 0.975)) * error
+        value, margin = measure.value, self._margin(measure.influence)
         if measure.span == "share":
             return self._wilson(value, margin)
         return (
