@@ -64,8 +64,8 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     data, learner, settings = validator.data, validator.learner, validator.learner.settings
     plan, copies = search.plan(learner) if search else learner.plan, find_copies(data)
     split = replace(split_rows(data, copies, plan, validator.seed), searched=bool(search))
+    validator, repeated = replace(validator, originals=copies.originals), copies.findings
     leaks, strengths = suspects.leaks(data, copies.distinct)
-    repeated = checks.repeated_rows(copies.repeats, copies.together)
     del copies  # two numbers for each of what may be millions of rows
 
     # Folds that look forward never learn the latest rows, which matter most.

@@ -44,7 +44,7 @@ def place_bins(
         sums[column, 1 : len(places) + 1] = np.add.reduceat(signals[order], places).cumsum(0)
 
     jumps, evidence = _jumps(counts, sums, most_jumps, least_evidence)
-    for column in np.flatnonzero(jumps.any(1)):
+    for column in np.flatnonzero(jumps.any(1)).tolist():
         values, above = ordered[column], jumps[column][jumps[column] > 0]
         used = column, slice(quantiles, quantiles + len(above))
         starts[used], ends[used] = between(values, values[above - 1], values[above])
