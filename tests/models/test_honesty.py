@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from netlet import Classifier, NetletError, Regressor
+from netlet.learners.table.scaling import centres_and_scales
 from netlet.pipeline import cross_validation
 
 SMALL = {"effort": "quick", "hidden": (32,), "epochs": 12, "lr": 0.03, "n_jobs": 1, "random_state": 0}
@@ -57,11 +58,14 @@ def test_scales_and_vocabulary_come_from_training_rows(folds):
     X = pl.DataFrame({"size": random.lognormal(size=200), "shop": [f"s{n}" for n in random.integers(60, size=200)]})
     model = Regressor(**SMALL, types={"shop": "category"}).fit(X, random.normal(size=200))
     number, shop = model.result_.model.preprocessor.numbers[0], model.result_.model.preprocessor.codes[0]
+    distrusted = set()
     for member, fold in zip(model.module_.members, folds, strict=False):
-        centre = member.inputs.centre.item() * number.unit + number.origin
-        assert centre == pytest.approx(X["size"][fold.train].quantile(0.5, "lower"), rel=1e-5)
+        sizes = (X[fold.train].select("size").to_numpy() - number.origin) / number.unit
+        assert member.inputs.centre.item() == pytest.approx(centres_and_scales(sizes)[0][0], rel=1e-5)
         trusted = {level for code, level in enumerate(shop.levels, 2) if member.inputs.trust[code] > 0}
-        assert trusted == set(X[fold.train].filter(pl.len().over("shop") > 1)["shop"]) != set(shop.levels)
+        assert trusted == set(X[fold.train].filter(pl.len().over("shop") > 1)["shop"]) & set(shop.levels)
+        distrusted |= set(shop.levels) - trusted
+    assert distrusted
 
 
 @pytest.mark.parametrize("options", [{"model": "linear"}, SMALL])

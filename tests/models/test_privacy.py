@@ -53,9 +53,9 @@ def test_a_jump_bin_still_lies_between_its_two_values():
     assert numbers[24, 0] < bins.starts[0, 0] < bins.ends[0, 0] < numbers[25, 0]
 
 
-@pytest.mark.parametrize(("rows", "kept"), [(20, ["five", "four", "two", "usual"]), (300, ["five", "usual"])])
+@pytest.mark.parametrize(("rows", "kept"), [(20, ["three", "two", "usual"]), (60, ["three", "usual"])])
 def test_a_category_is_kept_if_enough_rows_share_it(rows, kept):
-    cells = ["one", *["two"] * 2, *["four"] * 4, *["five"] * 5, *["usual"] * (rows - 12)]
+    cells = ["one", *["two"] * 2, *["three"] * 3, *["usual"] * (rows - 6)]
     model = Regressor(model="linear").fit({"name": cells}, np.arange(rows))
     assert model.result_.model.preprocessor.codes[0].levels == kept
 

@@ -1,10 +1,10 @@
 """Which values a model may keep. It gets passed around, so it must give no cell of its table back."""
 
-import math
 import re
 
-SHARED_ROWS = 5  # a value that so many rows have is no one's own
-_LARGE_SHARE = 0.02
+SHARED_ROWS = 5  # a number that so many rows have is no one's own
+_CATEGORY_ROWS = 3  # to ask for more would cost accuracy where there are many small categories, such as job titles
+_TINY_TABLE = 40  # rows
 
 _EMAIL = r"[^\s@]@[\w-]+\.\w"
 # Telephone, card and social security numbers. Bare digits are more often the code of a product or a place.
@@ -15,7 +15,7 @@ _PERSONAL_NUMBER = re.compile(f"{_LONG_NUMBER}|{_IBAN}")
 
 def fewest_rows(rows: int) -> int:
     """How many rows must share a category for it to be kept. A tiny table could otherwise learn none."""
-    return min(max(math.ceil(_LARGE_SHARE * rows), 2), SHARED_ROWS)
+    return _CATEGORY_ROWS if rows > _TINY_TABLE else 2
 
 
 def is_personal(cell: str) -> bool:
