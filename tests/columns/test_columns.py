@@ -71,7 +71,8 @@ COLUMNS = [
     ("userid", PRICES, "identifier"),
     ("x", [f"{price}-AB{price % 7}" for price in PRICES], "identifier"),
     ("name", [f"Smith{n}, Mrs. Anna Maria" for n in range(ROWS)], "identifier"),
-    ("x", [[1, 2]] * ROWS, "unsupported"),
+    ("x", [[1, 2]] * ROWS, "vector"),
+    ("x", [["a", "b"]] * ROWS, "unsupported"),
 ]
 
 
