@@ -10,9 +10,10 @@ from netlet.data.stored import Table
 from netlet.tasks.base import Task
 from netlet.tasks.classification import Classification
 from netlet.tasks.regression import Regression
+from netlet.tasks.tagging import Tagging
 from netlet.tasks.targets import target_columns
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Tagging)}
 
 
 def choose_task(y: Any, beside: Table | None = None, types: Types | None = None) -> tuple[type[Task], str]:
@@ -23,6 +24,8 @@ def choose_task(y: Any, beside: Table | None = None, types: Types | None = None)
     cells, name = columns[0], repr(columns[0].name)
     if kind := given_type(cells.name, types or {}):
         return Classification if kind == "category" else Regression, f"{name} has the type {kind}"
+    if form := Tagging.recognise(cells):
+        return Tagging, f"{name} holds {form}"
     spec = read_column(cells, identifiers=False, beside=beside)
     if spec.kind != "number":
         return Classification, f"{name} holds labels"
