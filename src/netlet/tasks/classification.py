@@ -1,6 +1,6 @@
 """Predicting one of several classes. A target is each row's place among the classes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self

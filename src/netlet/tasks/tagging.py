@@ -1,6 +1,6 @@
 """Predicting any number of tags for each row. A target is (rows, tags) of 0 and 1."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
