@@ -169,7 +169,8 @@ class Estimator(BaseEstimator):
 
         `groups` is as in `fit`. By default it is the column that gave the groups there, if `X` has it.
         """
-        return evaluate(self._result.model, self._matched(X), y, Roles(sample_weight, groups), self._run_options())
+        model, types = self._result.model, self._result.settings.types
+        return evaluate(model, self._matched(X), y, Roles(sample_weight, groups), self._run_options(), types)
 
     def predict(self, X: Any) -> Any:
         return self._result.model.task.answers(self._predict(X).values)
@@ -282,7 +283,7 @@ class Estimator(BaseEstimator):
     def _predict(self, X: Any) -> Prediction:
         predicted, findings = self._predict_with_findings(X)
         for finding in findings:
-            if finding.kind in ("unreadable", "drift"):
+            if finding.kind in ("unreadable", "unit", "spelling", "drift"):
                 warnings.warn(finding.message, stacklevel=3)
         return predicted
 

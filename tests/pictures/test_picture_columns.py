@@ -56,9 +56,9 @@ def test_a_missing_file_is_named(table, netlet, gone):
     )
 
 
-def test_names_without_files_beside_other_columns_are_only_names(table):
+def test_names_without_files_beside_other_columns_are_only_names(table, caplog):
     model = Classifier(model="linear").fit(table.select("image", size=pl.int_range(60) % 7), table["label"])
-    assert model.columns_ == {"image": "ignored", "size": "number"}
+    assert model.columns_ == {"image": "ignored", "size": "number"} and "images/0.png are not" in caplog.text
     with pytest.raises(NetletError, match=r"images/0\.png"):
         Classifier(types={"image": "picture"}).fit(table.select("image", size=pl.int_range(60) % 7), table["label"])
 

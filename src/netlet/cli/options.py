@@ -71,7 +71,11 @@ class Problem:
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. May be repeated.")] = None
     types: Annotated[
         list[str] | None,
-        Option("--type", metavar="COL=KIND", help="Read a column as number, category, date, text or picture."),
+        Option(
+            "--type",
+            metavar="COL=KIND",
+            help="Read a column as number, category, date, text, vector or picture. May be repeated.",
+        ),
     ] = None
     time: Annotated[str | None, Option(metavar="COL", help="Score on the latest rows by this column.")] = None
     group: Group = None

@@ -8,6 +8,7 @@ import polars as pl
 
 from netlet.columns.distinct import even_sample
 from netlet.data.marks import MISSING_MARKS
+from netlet.data.notes import note
 from netlet.data.pictures import Pictures, is_picture, read_all
 
 _FEW_PICTURES = 10
@@ -27,6 +28,13 @@ def lists_pictures(cells: pl.Series, folder: Path = Path()) -> bool:
     """Names of which none leads to a file are only names, and a few pictures that keep recurring are categories."""
     exist = any(os.path.isfile(folder / name) for name in picture_names(cells))
     return exist and cells.n_unique() > min(_FEW_PICTURES, cells.count() / 2)
+
+
+def note_missing(column: str, paths: list[str]) -> None:
+    if not any(map(os.path.isfile, paths)):
+        note(
+            f"Column {column!r}", f"its cells look like paths of pictures, but files such as {paths[0]} are not there."
+        )
 
 
 def within(cells: pl.Series, folder: Path) -> pl.Series:

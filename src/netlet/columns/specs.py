@@ -16,16 +16,18 @@ from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, is_date
 from netlet.columns.distinct import even_sample, without_zone
 from netlet.columns.notation import Notation
 from netlet.columns.numbers import decimal_evidence, is_bound, unit_of
-from netlet.columns.paths import lists_pictures, picture_names
+from netlet.columns.paths import lists_pictures, note_missing, picture_names
 from netlet.columns.roles import counts_days, named_as_identifier, number_role, text_role
 from netlet.columns.spellings import Spellings
+from netlet.columns.vectors import vector_length
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import counted, quoted
 from netlet.terms import option
 
-Kind = Literal["number", "category", "date", "text", "picture", "ignored"]
+Kind = Literal["number", "category", "date", "text", "vector", "picture", "ignored"]
+Types = Mapping[str, str]  # from names of columns to one of TYPES
 
 _SPELLED_TYPES = {
     "number:point": ".",
@@ -51,6 +53,7 @@ class ColumnSpec:
     scale: float = 0  # a round number above all of its numbers, or 0 if not known
     placeholders: tuple[str, ...] = ()  # texts such as ND that stand for a missing number
     missing_codes: tuple[float, ...] = ()  # numbers such as -9999 that do
+    length: int = 0  # of its vectors
 
     def __post_init__(self) -> None:
         for name in ("placeholders", "missing_codes"):  # JSON gives them back as lists
@@ -61,8 +64,8 @@ class ColumnSpec:
         return Notation(self.spelling or ".", self.unit, self.scale, self.placeholders)
 
 
-def read_columns(frame: Table, types: Mapping[str, str] | None = None) -> list[ColumnSpec]:
-    """A spec for each column. `types` maps names to one of TYPES, and overrides what the cells suggest."""
+def read_columns(frame: Table, types: Types | None = None) -> list[ColumnSpec]:
+    """A spec for each column. `types` overrides what the cells suggest."""
     forced = {find_column(name, frame.columns, option("types")): kind for name, kind in (types or {}).items()}
     spellings = Spellings(frame)
     specs = [_read(cells, forced.get(cells.name), spellings, True) for cells in frame.get_columns()]
@@ -97,6 +100,10 @@ def match_column(name: str, columns: Collection[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
+def given_type(name: str, types: Types) -> str | None:
+    return types.get(match_column(name, types) or "")
+
+
 def holds_single_values(cells: pl.Series) -> bool:
     return not isinstance(cells.dtype, (pl.List, pl.Array, pl.Struct, pl.Binary, pl.Object))
 
@@ -107,7 +114,9 @@ def _folded(name: str) -> str:
 
 def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifiers: bool) -> ColumnSpec:
     name, cells = cells.name, without_zone(cells)
-    if not holds_single_values(cells):
+    if forced in (None, "vector") and (length := vector_length(cells, requested=bool(forced))):
+        return ColumnSpec(name, "vector", length=length)
+    if not holds_single_values(cells) and forced != "ignored":
         return ColumnSpec(name, "ignored", "unsupported")
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
@@ -128,8 +137,10 @@ def _read(cells: pl.Series, forced: str | None, spellings: Spellings, identifier
         return ColumnSpec(name, "date", spelling=YEAR_FIRST)
     if cells.dtype != pl.String:
         return _with_role(*_as_numbers(cells, "number", spellings), identifiers)
-    if identifiers and lists_pictures(cells):
-        return ColumnSpec(name, "picture")
+    if identifiers and (paths := picture_names(cells)):
+        if lists_pictures(cells):
+            return ColumnSpec(name, "picture")
+        note_missing(name, paths)
     return _read_written(cells, sample, spellings, identifiers)
 
 

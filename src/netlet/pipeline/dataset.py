@@ -9,12 +9,13 @@ import polars as pl
 
 from netlet.batches import NUMBERS, TABLE, Batch
 from netlet.columns.frames import as_data
-from netlet.columns.specs import ColumnSpec, find_column, match_column, read_column, read_columns
+from netlet.columns.remarks import assumptions, unused_amounts
+from netlet.columns.specs import ColumnSpec, Types, find_column, match_column, read_column, read_columns
 from netlet.data.stored import Table
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
 from netlet.evaluation.checks import blank_targets
-from netlet.findings import Finding
+from netlet.findings import Finding, capped
 from netlet.pipeline.rows import Roles, Rows, read_rows
 from netlet.sampling import subsample
 from netlet.settings import Settings
@@ -26,7 +27,7 @@ WHY_IGNORED = {
     "row counter": ("identifier", "only counts the rows"),
     "constant": ("ignored", "has the same value in every row"),
     "empty": ("ignored", "is empty"),
-    "unsupported": ("ignored", "holds lists or objects"),
+    "unsupported": ("ignored", "holds objects, or lists that are not numbers of one length"),
 }
 
 
@@ -43,7 +44,7 @@ class Dataset:
     def read(cls, X: Any, y: Any, task_type: type[Task], roles: Roles, settings: Settings) -> "Dataset":
         X, named = as_data(X)
         table = X if isinstance(X, Table) else None
-        task, target, filled = task_type.fit(y, table)
+        task, target, filled = task_type.fit(y, table, settings.types)
         rows = read_rows(X, target, roles, settings.types)[filled]
         del target  # a number for each of what may be millions of rows
         if settings.class_weight is not None:
@@ -54,7 +55,8 @@ class Dataset:
         task = task.settled(rows.target, extrapolates=rows.time is not None or settings.model == "linear")
         X, time = X if len(rows) == len(X) else X[rows.places], _column_of(roles.time, table)
         dropped = [*settings.drop, *(name for name in (roles.sample_weight, roles.groups) if isinstance(name, str))]
-        features, batch, findings = _encoded(X, named, settings, dropped, time)
+        features, batch, findings = _encoded(X, named, _input_types(settings, task, X), dropped, time)
+        findings += task.reading_findings(y, training=True)
         columns = {"time": time or _clock(features, batch, rows), "groups": _column_of(roles.groups, table)}
         features = replace(features, roles={role: name for role, name in columns.items() if name})
         return cls(X, rows, task, features, batch, noticed + findings + blank_targets(int(np.sum(~filled)), task.names))
@@ -62,11 +64,18 @@ class Dataset:
     def without(self, columns: Sequence[str], settings: Settings) -> "Dataset":
         old = self.features
         unused = [name for name in old.columns if name in columns or name not in old.used_columns]
-        features, batch, _ = _encoded(self.X, old.named, settings, unused, old.roles.get("time"))
+        types = _input_types(settings, self.task, self.X)
+        features, batch, _ = _encoded(self.X, old.named, types, unused, old.roles.get("time"))
         pretrained = {each.column: each for each in old.encoders if each.pretrained}  # which are not run again
         encoders = [pretrained.get(each.column, each) for each in features.encoders]
         batch = {**self.batch, **{name: batch[name] for name in TABLE}}
         return replace(self, features=replace(features, encoders=encoders, roles=old.roles), batch=batch)
+
+
+def _input_types(settings: Settings, task: Task, X: Any) -> Types:
+    """Without those that only name a target."""
+    columns = X.columns if isinstance(X, Table) else []
+    return {name: kind for name, kind in settings.types.items() if name in columns or name not in task.names}
 
 
 def _column_of(given: Any, table: Table | None) -> str | None:
@@ -86,14 +95,15 @@ def _clock(features: Preprocessor, batch: Batch, rows: Rows) -> str | None:
 
 
 def _encoded(
-    X: Any, named: bool, settings: Settings, dropped: list[str], time: str | None
+    X: Any, named: bool, types: Types, dropped: list[str], time: str | None
 ) -> tuple[Preprocessor, Batch, list[Finding]]:
-    specs = _specs(X, settings, dropped, time) if isinstance(X, Table) else []
-    findings = [Finding("reading", [spec.name], spec.note) for spec in specs if spec.note]
+    specs = _specs(X, types, dropped, time) if isinstance(X, Table) else []
+    findings = assumptions(specs)
     for spec in specs:
         if spec.reason in WHY_IGNORED:
             kind, cause = WHY_IGNORED[spec.reason]
             findings.append(Finding(kind, [spec.name], f"{spec.name!r} {cause}, so it is ignored."))
+    findings += capped(unused_amounts(spec, X[spec.name]) for spec in specs if spec.reason == "unreadable")
     if specs and all(spec.kind == "ignored" for spec in specs):
         causes = " ".join(finding.message for finding in findings[:5])
         raise NetletError(f"No column is left to learn from. {causes}".strip())
@@ -101,15 +111,15 @@ def _encoded(
     return features, batch, findings + noticed
 
 
-def _specs(X: Table, settings: Settings, dropped: list[str], time: str | None) -> list[ColumnSpec]:
-    types = {**settings.types, **{find_column(name, X.columns, option("drop")): "ignored" for name in dropped}}
+def _specs(X: Table, given: Types, dropped: list[str], time: str | None) -> list[ColumnSpec]:
+    types = {**given, **{find_column(name, X.columns, option("drop")): "ignored" for name in dropped}}
     specs = read_columns(X, types)
     # A count of the rows is no input, unless it is the time.
     specs = [
         read_column(X[x.name], "number", beside=X) if (x.name, x.reason) == (time, "row counter") else x for x in specs
     ]
     used = [spec for spec in specs if spec.kind != "ignored"]
-    if [spec.kind for spec in used] == ["category"] and not settings.types and _are_phrases(X.head(1000)[used[0].name]):
+    if [spec.kind for spec in used] == ["category"] and not given and _are_phrases(X.head(1000)[used[0].name]):
         return read_columns(X, {**types, used[0].name: "text"})
     return specs
 

@@ -1,6 +1,6 @@
 """Predicting any number of tags for each row. A target is (rows, tags) of 0 and 1."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -48,7 +48,7 @@ class Tagging(Task):
         return plain_form(y)
 
     @classmethod
-    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+    def fit(cls, y: Any, beside: Table | None, types: Mapping[str, str]) -> tuple[Self, np.ndarray, np.ndarray]:
         names = target_names(y, 1)
         if _has_columns(y):
             target, filled, form = read_matrix(y)
