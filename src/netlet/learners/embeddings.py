@@ -10,14 +10,13 @@ import torch
 from netlet.batches import Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
-from netlet.learners.base import Job, Learner, Plan, Trained
+from netlet.learners.base import Job, Learner, Plan, Trained, new_network
 from netlet.learners.loop import Schedule, named_optimizer, train_network
 from netlet.learners.pictures.network import PictureLearner
 from netlet.learners.solver import solve_linear
 from netlet.learners.text.network import TextLearner
 from netlet.model.member import Member
 from netlet.nets.head import Head
-from netlet.nets.registry import build_network
 from netlet.parallel.workers import Progress
 from netlet.sampling import subsample
 from netlet.settings import Activation, Amount, Count, Positive, Settings, Share, Widths
@@ -79,7 +78,7 @@ def train_head(learner: Learner, name: str, job: Job, progress: Progress) -> Tra
     """On the embeddings that the batch holds under `name`."""
     chosen, settings, embeddings = job.options, learner.settings, job.batch[name]
     widths = [embeddings.shape[1], *map(int, chosen.hidden), learner.task.outputs]
-    network = build_network(config := {"type": "head", "widths": widths, "activation": chosen.activation})
+    network = new_network(config := {"type": "head", "widths": widths, "activation": chosen.activation})
     rows = subsample(job.fold.train, SOLVED_ROWS)
     rows = rows[filled] if (filled := embeddings[rows].any(1)).any() else rows
     _initialise(network, torch.from_numpy(embeddings[rows]), job)

@@ -12,7 +12,7 @@ from netlet.wording import shorten
 _PICTURES = 20
 _EXPLAINED = 12
 _MOST_LAYERS = 7
-_DARKEST = 0.2  # of a pixel's brightness
+_DARKEST = 0.3  # of a pixel's brightness
 
 
 def errors(view: View) -> list[Block]:
@@ -44,7 +44,7 @@ def _what_decided(view: View, places: np.ndarray) -> Block:
     lit = []
     for picture, patches in zip(pixels, weights.astype(np.float32), strict=True):
         light = np.asarray(Image.fromarray(patches).resize(picture.shape[:0:-1], Image.Resampling.BICUBIC))
-        light = (light / max(np.quantile(patches, 0.9), 1e-9)).clip(0, 1)
+        light = (light / max(np.quantile(patches, 0.85), 1e-9)).clip(0, 1)
         lit.append((picture * (_DARKEST + (1 - _DARKEST) * light)).astype(np.uint8))
     caption = "The bright parts speak most for the class that it said, or raise the number most."
     return galleries.pictures("What decided", lit, labels, caption=caption)
