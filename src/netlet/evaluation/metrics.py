@@ -121,7 +121,7 @@ class Scorer:
         Their skew enters by the Cornish-Fisher expansion, and their kurtosis by Satterthwaite's degrees of freedom.
         """
         totals = np.bincount(self.clusters, influence)
-        totals /= np.linalg.norm(totals) + 1e-300
+        totals = totals / (np.linalg.norm(totals) + 1e-300)
         freedom = min(2 / (np.sum(totals**4) + 1e-300), max(len(totals) - 1, 1))
         reach = stdtrit(freedom, 0.975) + SKEW * abs(np.sum(totals**3)) * (2 * 1.96**2 + 1) / 6
         return float(reach / stdtrit(max(len(totals) - 1, 1), 0.975))
