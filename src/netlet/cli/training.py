@@ -37,7 +37,7 @@ class Training:
     out: Path
     X: Any
     y: pl.Series | Table
-    test: tuple[Any, pl.Series | Table] | None
+    test: DataSource | None
     drop: list[str]
     types: dict[str, str]
     roles: Roles
@@ -72,8 +72,9 @@ class Training:
         for name in targets:
             if (kind := types.get(name)) and kind != "category" and not kind.startswith("number"):
                 raise NetletError(f"The target {name!r} must be a number or a category, not {kind!r}.")
-        test = tested.split(targets, types) if tested else None
-        return cls(source, problem, out, X, y, test, drop, types, roles)
+        if tested:
+            tested.split(targets, types)  # so that a missing target shows before training
+        return cls(source, problem, out, X, y, tested, drop, types, roles)
 
     def fit(self, parameters: dict[str, Any], search: Any = None) -> FitResult:
         problem = self.problem
@@ -100,7 +101,7 @@ class Training:
         tested = None
         try:
             if self.test:
-                tested = self._evaluate(result, *self.test)
+                tested = self._evaluate(result, self.test)
         except NetletError as error:
             raise NetletError(f"{self.out} is saved, but --test {self.problem.test} failed: {error}") from error
         finally:
@@ -112,9 +113,10 @@ class Training:
             summary.show_training(result, tested)
             say(f"\nWrote the model {self.out} and its report {report_path(self.out)}.")
 
-    def _evaluate(self, result: FitResult, X: Any, y: pl.Series | Table) -> Evaluation:
+    def _evaluate(self, result: FitResult, test: DataSource) -> Evaluation:
         from netlet.pipeline.copies.overlap import find_overlap
 
+        X, y = test.split(result.model.task.names, result.model.preprocessor.columns)
         weight = self.roles.sample_weight
         roles = Roles(weight if weight and weight in X.columns else None)
         options = RunOptions(thread_count(result.settings.n_jobs), result.settings.engine)

@@ -83,9 +83,8 @@ class _Explainer:
     def _tokens(self, encoder: Any, texts: pl.Series, batch: Batch, gradients: dict[str, np.ndarray]) -> list[Weighed]:
         """An input has no gradient if the blend left its networks out."""
         bags = batch[encoder.input_name]
-        rows = _by_token(
-            texts, encoder.vocabulary, bags, gradients.get(encoder.input_name, np.zeros(len(bags.indices)))
-        )
+        entries = gradients.get(encoder.input_name, np.zeros(len(bags.indices)))
+        rows = _by_token(texts, encoder.vocabulary, bags, entries)
         if not encoder.pretrained or encoder.embedding_name not in gradients:
             return rows
         name = encoder.embedding_name

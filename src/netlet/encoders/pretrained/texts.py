@@ -43,6 +43,7 @@ class EmbeddedText(EmbeddingEncoder, TextEncoder):
         return Encoded(inputs=TextEncoder.transform(self, values).inputs | {self.embedding_name: embeddings[rows]})
 
     def signal(self, values: Bags, rows: np.ndarray) -> np.ndarray:
+        """Unknown words do not make a text useless."""
         return np.zeros(len(rows))
 
     def piece_weights(self, texts: list[list[str]], gradients: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
@@ -52,9 +53,8 @@ class EmbeddedText(EmbeddingEncoder, TextEncoder):
             moves, ends = (shares - centre / len(shares)) @ gradients[row], np.cumsum(list(map(len, texts[row])))
             for (start, end), move in zip(self._tokenizer.encode(whole[row]).offsets, moves, strict=False):
                 # A token may reach over several pieces, and a special token has none.
-                np.add.at(
-                    weights[row], np.searchsorted(ends, np.arange(start, end), "right"), move / max(end - start, 1)
-                )
+                pieces = np.searchsorted(ends, np.arange(start, end), "right")
+                np.add.at(weights[row], pieces, move / max(len(pieces), 1))
         return weights
 
     def _shares(self, texts: list[str], progress: Progress) -> Iterator[tuple[int, np.ndarray]]:
