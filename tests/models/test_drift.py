@@ -92,3 +92,17 @@ def test_the_summary_holds_no_cell():
     assert (
         np.abs(np.multiply(edges, feature.unit)[:, None] + feature.origin - X["income"].round().to_numpy()).min() > 0.5
     )
+
+
+def test_dates_that_are_no_longer_blank_are_not_called_stuck():
+    days = np.random.default_rng(0).integers(900, size=600)
+    X = pl.DataFrame({"sold": np.datetime64("2020-01-01") + days})
+    gappy = X[:400].select(pl.when(pl.int_range(400) % 8 > 0).then("sold"))
+    assert not drifted(netlet.Regressor(model="linear").fit(gappy, days[:400]), X[400:])
+
+
+def test_a_column_that_was_mostly_blank_and_now_is_wholly_so():
+    X, y = table(800, 0)
+    X = X.with_columns(pl.when(pl.col("bonus") > 0).then("bonus"))
+    model = netlet.Classifier(model="linear", random_state=0).fit(X, y)
+    assert "no usable value in 100%" in drifted(model, X.with_columns(bonus=pl.lit(None, float)))[0]["message"]

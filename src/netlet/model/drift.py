@@ -52,12 +52,8 @@ class DriftMonitor:
         """A column whose importance is not known is the only one."""
         rows, summaries = subsample(np.arange(len(batch[NUMBERS])), 10 * MOST_ROWS), []
         for column in importances or features.places:
-            values, edges, levels, common = (
-                _signal(features, batch, column, rows),
-                list[float](),
-                list[int](),
-                list[int](),
-            )
+            values = _signal(features, batch, column, rows)
+            edges, levels, common = list[float](), list[int](), list[int]()
             if values.dtype.kind == "f":
                 edges = _edges(values[~np.isnan(values)])
             else:
@@ -105,17 +101,15 @@ class DriftMonitor:
         # The mean and three standard deviations of what chance moves, for two samples of these sizes.
         chance = (0.4 * np.sqrt(np.count_nonzero(old)) + 1) * np.sqrt(1 / len(values) + 1 / self.rows)
         moved = np.abs(new - old).sum() / 2 > max(LEAST_CHANGE, LEAST_CHANGE / 2 + chance)
-        usual = old[new.argmax()]
-        stuck = (
-            (values == values[0]).all()
-            and (summary.edges or values[0])
-            and usual < 0.97
-            and usual ** min(len(values), self.rows) < 1e-6
-        )
+        # Against the filled cells alone: of a date or a text, all that is known is whether it is filled.
+        usual = old[new.argmax()] / max(old[:-1].sum(), 1e-9)
+        rarely_all = min(0.97, 1e-6 ** (1 / min(len(values), self.rows)))  # below this share, all rows are no accident
+        stuck = (values == values[0]).all() and (summary.edges or values[0] > 0) and usual < rarely_all
         ends = [0, -2] if summary.edges else []
         far = new[ends].sum() > 3 * old[ends].sum() + max(0.03, 3 / len(values), 3 / self.rows)
         blanker = new[-1] - old[-1] > max(LEAST_CHANGE, 2 * np.sqrt(1 / len(values) + 1 / self.rows))
-        if blanker or (moved and np.abs(new - old).argmax() == len(new) - 1):
+        emptied = new[-1] == 1 and old[-1] < rarely_all
+        if blanker or emptied or (moved and np.abs(new - old).argmax() == len(new) - 1):
             return f"has no usable value in {new[-1]:.0%} of them, against {old[-1]:.0%} in training"
         if stuck:
             return "has the same value in all of them"
@@ -163,8 +157,6 @@ def _shares(values: np.ndarray, edges: list[float], levels: list[int], common: l
         bins, count = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values)), len(edges) + 2
     else:
         named = (values[:, None] == levels) @ np.arange(1, len(levels) + 1)
-        bins, count = (
-            np.where(values < 0, len(levels) + 2, named + np.isin(values, common) * (len(levels) + 1)),
-            len(levels) + 3,
-        )
+        count = len(levels) + 3
+        bins = np.select([values < 0, np.isin(values, common)], [count - 1, count - 2], named)
     return np.bincount(bins, minlength=count) / len(values)
