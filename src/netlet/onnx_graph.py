@@ -53,10 +53,10 @@ class Node:
         return self.apply("Equal", self).apply("Where", values, float(blank))
 
     def interpolate(self, knots: np.ndarray, values: np.ndarray) -> "Node":
-        """`np.interp` for each column, with a line of `knots` and of `values`. Each stretch adds its share."""
-        result = self * 0 + values[:, 0]
-        for start, gap, rise in zip(knots.T, np.diff(knots).T, np.diff(values).T, strict=False):
-            result = result + ((self - start) / np.maximum(gap, 1e-300)).clip(0, 1) * rise
+        """`np.interp` for each column, with a line of `knots` and of `values`. Of equal knots, the last counts."""
+        result = self * 0 + values[:, -1]
+        for end, gap, rise in zip(knots.T[1:], np.diff(knots).T, np.diff(values).T, strict=True):
+            result = result + ((self - end) / np.maximum(gap, 1e-300)).clip(-1, 0) * rise
         return result
 
     def clip(self, low: Any, high: Any) -> "Node":
