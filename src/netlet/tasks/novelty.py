@@ -46,7 +46,8 @@ class CategoryNovelty:
         found = cls([effect.place for effect in effects], np.array(variances), shares)
         added = found.variance(batch)
         # What is left for the noise, going by the rows that have least novelty.
-        noise = np.average(np.square(errors), 0, 1 / (added / noise + 0.1) ** 2) + 1e-300
+        doubt = added + 0.1 * noise
+        noise = np.average(np.square(errors), 0, np.square(doubt.min(0) / doubt)) + 1e-300
         return found, errors * np.sqrt(noise / (noise + added))
 
     def variance(self, batch: Any) -> np.ndarray:
