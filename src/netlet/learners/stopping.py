@@ -22,11 +22,8 @@ class EarlyStopping:
     def __init__(self, job: Job, loss: Loss, patience: int | None, keeps_last: bool) -> None:
         fold = job.fold
         self.loss, self.patience, self.keeps_last = loss, patience or np.inf, keeps_last
-        self.parts, self.target, self.weight = (
-            fold.parts,
-            torch.from_numpy(job.target[fold.held]),
-            job.weights(fold.held),
-        )
+        self.parts, self.weight = fold.parts, job.weights(fold.held)
+        self.target = torch.from_numpy(job.target[fold.held])
         self.voters = np.vstack([fold.validators, np.ones(len(fold.validators))])  # the last choice is by all parts
         self.best = np.full(len(self.voters), np.inf)
         self.waited = np.zeros(len(self.voters))

@@ -9,7 +9,6 @@ import numpy as np
 from netlet.batches import CODES, NUMBERS, TABLE, take
 from netlet.evaluation.metrics import Allowance, Scorer
 from netlet.evaluation.splits import periods
-from netlet.model.member import RunOptions
 from netlet.pipeline.cross_validation import CrossValidator, FoldResult
 from netlet.pipeline.splitting import Split
 from netlet.sampling import subsample
@@ -55,11 +54,8 @@ class Assessment:
             return 0.0
         chosen = [subsample(each.job.fold.held, DISAGREEMENT_ROWS // count) for each in self.results]
         rows, folds = np.concatenate(chosen), np.repeat(np.arange(count), list(map(len, chosen)))
-        batch, options = (
-            take(data.batch, rows),
-            RunOptions(self.validator.threads, self.validator.learner.settings.engine),
-        )
-        outputs = np.array([each.mean_outputs(batch, options) for each in self.results])
+        batch = take(data.batch, rows)
+        outputs = np.array([each.mean_outputs(batch, self.validator.run_options) for each in self.results])
         # For each row: the outputs of the fold that held it out, and then those of the others.
         outputs = outputs[(folds + np.arange(count)[:, None]) % count, np.arange(len(rows))]
         alike = outputs[1:] if count > 2 else outputs
@@ -86,7 +82,7 @@ class Assessment:
     def _category_effects(self, importances: Mapping[str, float]) -> Iterator[CategoryEffect]:
         """How far the last fold's predictions move when each of the most important categories is made unknown."""
         data, result = self.validator.data, self.results[-1]
-        features, options = data.features, RunOptions(1, self.validator.learner.settings.engine)
+        features, options = data.features, self.validator.run_options
         shares = np.array([importances.get(feature.column, 0.0) for feature in features.codes])
         if not shares.any():
             return

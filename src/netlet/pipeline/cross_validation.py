@@ -65,6 +65,10 @@ class CrossValidator:
     candidates: Sequence[Candidate] = ()  # if any, they take the place of the learner's variants
     originals: np.ndarray | None = None  # each row's first copy, if any row has one
 
+    @property
+    def run_options(self) -> RunOptions:
+        return RunOptions(self.threads, self.learner.settings.engine)
+
     def train(
         self, folds: Sequence[Fold], progress: Progress, stops: Sequence[float] = (), round_: int = 0
     ) -> list[FoldResult]:
@@ -118,12 +122,10 @@ class CrossValidator:
         scaler = self.scaler(fold.train, weight := rows.training_weight)
         if weight is not None:
             weight = spill((weight / weight[fold.train].mean()).astype(np.float32))
-        target, blocks = (
-            self.data.task.loss.scaled(rows.target, scaler),
-            rows.time if rows.groups is None else rows.groups,
-        )
+        target = self.data.task.loss.scaled(rows.target, scaler)
         target = target if target is rows.target else spill(target)
         job = Job(self.data.batch, target, weight, scaler.neutral, fold, self.seed)
+        blocks = rows.time if rows.groups is None else rows.groups
         return replace(job, blocks=blocks, originals=self.originals), scaler
 
     def _map(self, function: Callable[[Job, Progress], Result], jobs: list[Job], progress: Progress) -> list[Result]:

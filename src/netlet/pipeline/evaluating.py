@@ -22,8 +22,8 @@ def evaluate(model: Model, X: Any, y: Any, roles: Roles, options: RunOptions) ->
     """`X` has been matched to the model."""
     task, table = model.task, X if isinstance(X, Table) else None
     target, filled = task.encode(y, table)
-    if roles.groups is None and table is not None:
-        roles = replace(roles, groups=match_column(model.preprocessor.roles.get("groups", ""), table.columns))
+    if roles.groups is None and table is not None and (groups := model.preprocessor.roles.get("groups")):
+        roles = replace(roles, groups=match_column(groups, table.columns))
     rows = read_rows(X, target, roles, {})[filled].weighted()
     prediction, findings = model.predict(X, options)
     prediction, clusters, clock = prediction[rows.places], rows.groups, model.preprocessor.clock

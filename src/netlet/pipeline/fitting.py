@@ -98,7 +98,7 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
         *repeated,
         *data.findings,
     ]
-    shares = importances(data, assessed.results, strengths, RunOptions(validator.threads, settings.engine))
+    shares = importances(data, assessed.results, strengths, validator.run_options)
     task, drift = data.task.calibrated(assessed.evidence(shares)), DriftMonitor.fit(data.features, data.batch, shares)
     model = assemble(validator, task, drift, results, kept)
     if entities:  # so that `evaluate` knows them

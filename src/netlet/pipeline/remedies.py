@@ -50,14 +50,13 @@ def _rescored(
         data = replace(data, rows=replace(data.rows, groups=group_numbers(data.X[groups])))
     kind = choose_learner(settings, data.task, data.features)
     if kind is not type(validator.learner):  # the user's options, and a search's, were for another network
-        settings, validator = (
-            replace(settings, options={}, polynomial=1, sinusoids=0),
-            replace(validator, candidates=()),
-        )
+        settings = replace(settings, options={}, polynomial=1, sinusoids=0)
+        validator = replace(validator, candidates=())
     learner = kind(settings, data.task, data.features, data.batch)
-    validator = replace(validator, learner=learner, data=data)
+    copies = find_copies(data)
+    validator = replace(validator, learner=learner, data=data, originals=copies.originals)
     plan = usual.split.plan if usual.split.searched else learner.plan
-    split = replace(split_rows(data, find_copies(data), plan, validator.seed), searched=usual.split.searched)
+    split = replace(split_rows(data, copies, plan, validator.seed), searched=usual.split.searched)
     again = Assessment(validator, split, validator.train(split.scored_folds, progress))
     metrics, ends = again.scorer.metrics(again.predicted), again.scorer.intervals(again.predicted).get(key, [])
     interval = f" (95% interval {' to '.join(metric_value(key, end) for end in ends)})" if ends else ""

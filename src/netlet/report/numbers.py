@@ -25,11 +25,8 @@ class NumberView(View):
     task: Regression
 
     def answers(self) -> list[Block]:
-        names, metrics, (lower, upper) = (
-            self.names,
-            self.result.scores.metrics,
-            self.task.bounds(Prediction(self.held.predicted, self.held.batch)),
-        )
+        names, metrics = self.names, self.result.scores.metrics
+        lower, upper = self.task.bounds(Prediction(self.held.predicted, self.held.batch))
         shown: list[Block] = []
         if len(names) > 1:
             rows = [[name, *(metrics.get(f"{key}[{name}]") for key in ("rmse", "mae", "r2"))] for name in names]
