@@ -47,7 +47,7 @@ def test_intervals_follow_the_noise_and_unknown_categories(tmp_path):
     shipped_alike(model, X[:300].with_columns(noise=pl.when(pl.col("x") < 1).then("noise")), tmp_path)
 
 
-@pytest.mark.parametrize("form", ["counter", "dates", "values"])
+@pytest.mark.parametrize("form", ["counter", "dates", "values", "counter as values"])
 def test_a_trend_is_extended(form, tmp_path):
     t, random = np.arange(1_000), np.random.default_rng(0)
     X = pl.DataFrame(
@@ -55,12 +55,48 @@ def test_a_trend_is_extended(form, tmp_path):
     )
     X = X.with_columns(x=random.normal(size=1_000))
     y = t + 10 * X["x"].abs().to_numpy() + random.normal(0, 3, 1_000)
-    model = netlet.Regressor(**QUICK).fit(X[:800], y[:800], time=t[:800] if form == "values" else "t")
+    model = netlet.Regressor(**QUICK).fit(X[:800], y[:800], time=t[:800] if "values" in form else "t")
     assert np.abs(model.predict(X[800:]) - y[800:]).mean() < 6
     assert covered(model, X[800:], y[800:]).mean() > 0.8
     assert not {"leak", "baseline"} & {each["kind"] for each in model.findings_}
     assert not model.predict_frame(X[800:])[1]
     shipped_alike(model, X[700:], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rows", "time"), [(slice(None, None, 7), np.nan), (100, 60_000), (100, -60_000)], ids=["blank", "late", "early"]
+)
+def test_a_trend_survives_blank_and_mistyped_times(rows, time):
+    t, random = np.arange(500) * 1.5, np.random.default_rng(0)
+    y = t + random.normal(0, 3, 500)
+    t[:400][rows] = time
+    X = pl.DataFrame({"t": t, "x": random.normal(size=500), "shop": random.choice(["a", "b", "c"], 500)})
+    model = netlet.Regressor(**QUICK).fit(X[:400], y[:400], time="t")
+    assert model.metrics_["rmse"] < 4 and model.evaluate(X[400:], y[400:]).scores.metrics["rmse"] < 4
+    named = [each["message"] for each in model.findings_ if each["kind"] == "extreme_time"]
+    assert ["1 row, such as row 101." in each for each in named] == ([] if np.isnan(time) else [True])
+
+
+def test_times_that_thin_out_are_kept():
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({"t": -random.exponential(size=400), "x": random.normal(size=400)})
+    assert netlet.Regressor(model="linear").fit(X, X["x"], time="t").n_rows_ == 400
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_few_rows_in_time_with_rare_categories():
+    X = pl.DataFrame({"t": np.arange(9), "shop": list("ccaaccbac")})
+    model = netlet.Regressor(model="linear", random_state=0).fit(X, [4, 1, 1, 3, 6, 3, 7, 0, 3], time="t")
+    assert np.isfinite(widths(model, X)).all()
+
+
+def test_an_export_agrees_where_most_predictions_are_at_a_limit(tmp_path):
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({"x": random.choice([-1, 0.5, 4], 1_500, p=[0.6, 0.3, 0.1]) + random.normal(0, 0.01, 1_500)})
+    y = 9 * (X["x"] > 2).to_numpy() + random.exponential(0.2, 1_500) * (random.random(1_500) < 0.3)
+    model = netlet.Regressor(model="linear", random_state=0).fit(X, y)
+    assert np.mean(model.predict(X) == 0) > 0.5
+    shipped_alike(model, X, tmp_path)
 
 
 def test_a_random_walk_gets_wider_intervals_the_later_it_is():

@@ -10,11 +10,30 @@ from netlet.terms import option
 
 LIKELY, CLEAR = 1.0, 2.0  # standard errors
 MUCH = 0.1  # of the errors
+STRAY_GAP = 3  # times the span of nearly all times
 
 
 def blank_targets(count: int, names: list[str]) -> list[Finding]:
     message = f"Left out {counted(count, 'row')} with a blank or unreadable target."
     return [Finding("blank_target", names, message)] if count else []
+
+
+def stray_times(time: np.ndarray, column: str | None, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+    """Which rows lie far from all others in time. One mistyped year would else be where every forecast starts."""
+    known = np.sort(time[~np.isnan(time)])
+    most = max(min(3, len(known) // 20), len(known) // 200)  # at either end
+    if not most or not (span := known[-1 - most] - known[most]):
+        return np.zeros(len(time), bool), []
+    runs = np.cumsum(np.r_[0, np.diff(known) > STRAY_GAP * span])
+    usual = known[runs == runs[most]]
+    strays = (time < usual[0]) | (time > usual[-1])
+    if not strays.any():
+        return strays, []
+    message = (
+        f"The time lies far from all others in {counted(int(strays.sum()), 'row')}, such as row "
+        f"{places[strays][0] + 1:,}. That looks like a slip or a code, and is left out of the training and the score."
+    )
+    return strays, [Finding("extreme_time", [column] if column else [], message)]
 
 
 def time_order(clocks: Mapping[str, np.ndarray], target_follows_itself: bool) -> list[Finding]:

@@ -13,7 +13,7 @@ from netlet.columns.specs import ColumnSpec, find_column, match_column, read_col
 from netlet.data.stored import Table
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
-from netlet.evaluation.checks import blank_targets
+from netlet.evaluation.checks import blank_targets, stray_times
 from netlet.findings import Finding
 from netlet.pipeline.rows import Roles, Rows, read_rows
 from netlet.sampling import subsample
@@ -21,6 +21,7 @@ from netlet.settings import Settings
 from netlet.tasks.base import Task
 from netlet.terms import option
 
+COMPARED_ROWS = 500  # to find the column that tells the time
 WHY_IGNORED = {
     "identifier": ("identifier", "names each row rather than describes it"),
     "row counter": ("identifier", "only counts the rows"),
@@ -50,9 +51,13 @@ class Dataset:
             rows = replace(rows, emphasis=task.emphasis(settings.class_weight, rows.target, rows.weight))
         rows = rows.weighted()
         slips, noticed = task.slips(rows.target, rows.places)
+        time = _column_of(roles.time, table) or _equal_column(rows, table)
+        if rows.time is not None:
+            strays, of_strays = stray_times(rows.time, time, rows.places)
+            slips, noticed = slips | strays, noticed + of_strays
         rows = rows[~slips] if slips.any() else rows
         task = task.settled(rows.target, extrapolates=rows.time is not None or settings.model == "linear")
-        X, time = X if len(rows) == len(X) else X[rows.places], _column_of(roles.time, table)
+        X = X if len(rows) == len(X) else X[rows.places]
         dropped = [*settings.drop, *(name for name in (roles.sample_weight, roles.groups) if isinstance(name, str))]
         features, batch, findings = _encoded(X, named, settings, dropped, time)
         columns = {"time": time or _clock(features, batch, rows), "groups": _column_of(roles.groups, table)}
@@ -72,11 +77,20 @@ def _column_of(given: Any, table: Table | None) -> str | None:
     return match_column(name, table.columns) if table is not None and isinstance(name, str) else None
 
 
+def _equal_column(rows: Rows, table: Table | None) -> str | None:
+    """The column that holds times that were given as plain values. It may look like a mere count of the rows."""
+    if rows.time is None or table is None:
+        return None
+    some = subsample(np.arange(len(rows)), COMPARED_ROWS)
+    numbers = (cells for cells in table[rows.places[some]].get_columns() if cells.dtype.is_numeric())
+    return next((cells.name for cells in numbers if np.array_equal(cells, rows.time[some])), None)
+
+
 def _clock(features: Preprocessor, batch: Batch, rows: Rows) -> str | None:
     """The column that moves exactly with times that were given as plain values."""
     if rows.time is None or not features.numbers:
         return None
-    some = subsample(np.flatnonzero(~np.isnan(rows.time)), 500)
+    some = subsample(np.flatnonzero(~np.isnan(rows.time)), COMPARED_ROWS)
     numbers, time = (each - each.mean(0) for each in (batch[NUMBERS][some].astype(float), rows.time[some]))
     agrees = np.flatnonzero(time @ numbers > 0.9999 * np.linalg.norm(time) * np.linalg.norm(numbers, axis=0))
     return features.numbers[agrees[0]].column if len(agrees) else None

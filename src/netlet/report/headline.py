@@ -25,6 +25,7 @@ _GRAVE = {
     "baseline": "Weak result",
     "time_order": "Rows in time order",
     "extreme_target": "Extreme targets",
+    "extreme_time": "Extreme times",
 }
 _MOST_FINDINGS = 30
 

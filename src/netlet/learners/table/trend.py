@@ -1,16 +1,20 @@
 """The learner for a table with a time column, whose target may have a trend."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import nn
 
 from netlet.batches import CODES, NUMBERS
 from netlet.encoders.preprocessor import Preprocessor
-from netlet.learners.base import Job
-from netlet.learners.table.linear import linear_config, solved_linear
+from netlet.evaluation.splits import Fold
+from netlet.learners.base import Job, Trained
+from netlet.learners.table.linear import linear_baseline, linear_config, solved_linear
 from netlet.learners.table.network import TableLearner
 from netlet.nets.registry import Config, build_network
 from netlet.nets.table import TableNetwork
+from netlet.parallel.workers import Progress
 from netlet.sampling import subsample
 from netlet.settings import Settings
 from netlet.tasks.base import Task
@@ -24,6 +28,17 @@ class TrendLearner(TableLearner):
     @staticmethod
     def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
         return features.clock is not None and task.hints.has_trends
+
+    def train(self, job: Job, progress: Progress) -> Trained:
+        """A row with no time misses by the whole trend, and so counts less: by the inverse of its error's variance."""
+        blank, rows = np.isnan(job.batch[NUMBERS][:, self.features.clock]), job.fold.train
+        if 0 < blank[rows].sum() < len(rows):
+            timed = replace(job, fold=Fold.of_training(rows[~blank[rows]]))
+            squares = np.square(linear_baseline(self, timed, rows) - job.target[rows]).mean(1) + 1e-12
+            trust = min(squares[~blank[rows]].mean() / squares[blank[rows]].mean(), 1)
+            weight = job.weights(np.arange(len(blank))) * np.where(blank, trust, 1)
+            job = replace(job, weight=(weight / weight[rows].mean()).astype(np.float32))
+        return super().train(job, progress)
 
     @torch.no_grad()
     def complete(self, table: TableNetwork, config: Config, job: Job) -> tuple[nn.Module, Config]:
