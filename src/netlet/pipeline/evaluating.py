@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from netlet.batches import NUMBERS
-from netlet.columns.specs import match_column
+from netlet.columns.specs import Types, match_column
 from netlet.data.stored import Table
 from netlet.evaluation.checks import blank_targets
 from netlet.evaluation.metrics import Scorer
@@ -18,13 +18,13 @@ from netlet.model.model import Model
 from netlet.pipeline.rows import Roles, read_rows
 
 
-def evaluate(model: Model, X: Any, y: Any, roles: Roles, options: RunOptions) -> Evaluation:
-    """`X` has been matched to the model."""
+def evaluate(model: Model, X: Any, y: Any, roles: Roles, options: RunOptions, types: Types | None = None) -> Evaluation:
+    """`X` has been matched to the model. `types` may say how the weights are written."""
     task, table = model.task, X if isinstance(X, Table) else None
     target, filled = task.encode(y, table)
     if roles.groups is None and table is not None and (groups := model.preprocessor.roles.get("groups")):
         roles = replace(roles, groups=match_column(groups, table.columns))
-    rows = read_rows(X, target, roles, {})[filled].weighted()
+    rows = read_rows(X, target, roles, types or {})[filled].weighted()
     prediction, findings = model.predict(X, options)
     prediction, clusters, clock = prediction[rows.places], rows.groups, model.preprocessor.clock
     if clusters is None and clock is not None:
@@ -34,4 +34,5 @@ def evaluate(model: Model, X: Any, y: Any, roles: Roles, options: RunOptions) ->
     scores = Scorer(task, rows.target, rows.weight, clusters).scores(prediction.values, constant, "the given rows")
     metrics, noticed = task.evaluation(rows.target, prediction, rows.weight)
     scores.metrics |= metrics
+    noticed += task.reading_findings(y)
     return Evaluation(scores, as_dicts([*findings, *noticed, *blank_targets(int(np.sum(~filled)), task.names)]))

@@ -1,6 +1,6 @@
 """Predicting one number or several, with intervals. A target is (rows, targets)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from netlet.columns.cells import parse_cells
-from netlet.columns.specs import read_column
+from netlet.columns.remarks import assumptions
+from netlet.columns.specs import ColumnSpec
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import Finding
 from netlet.onnx_graph import Graph, Node
+from netlet.tasks.amounts import amounts_findings, amounts_spec, read_amounts
 from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, ranks, share_explained
 from netlet.tasks.evidence import Evidence, Prediction
 from netlet.tasks.extremes import far_out, limits
@@ -22,7 +23,6 @@ from netlet.tasks.intervals import ConformalIntervals
 from netlet.tasks.one_sided import one_sided_leaks, same_zeros
 from netlet.tasks.squared_error import SquaredError
 from netlet.tasks.targets import shape_of, target_columns
-from netlet.terms import term
 
 MOST_TARGETS = 1_000
 MOST_SUMMED = 500  # columns among which a formula is looked for
@@ -39,6 +39,7 @@ class Regression(Task):
     flat: bool  # whether predictions have the shape (rows,) rather than (rows, targets)
     ends: np.ndarray | None = None  # (2, targets) values that the target never passes
     intervals: ConformalIntervals | None = None  # once it is calibrated
+    specs: Sequence[ColumnSpec] = ()  # how each target is written; format 1 did not store them
 
     @property
     def labels(self) -> list[Any]:
@@ -49,18 +50,31 @@ class Regression(Task):
         return super().limits if self.ends is None else self.ends
 
     @classmethod
-    def fit(cls, y: Any, beside: Table | None) -> tuple[Self, np.ndarray, np.ndarray]:
+    def fit(cls, y: Any, beside: Table | None, types: Mapping[str, str]) -> tuple[Self, np.ndarray, np.ndarray]:
         columns = target_columns(y)
         if not 0 < len(columns) <= MOST_TARGETS:
             raise NetletError(f"There are {len(columns):,} targets, and netlet takes from 1 to {MOST_TARGETS:,}.")
-        return cls([cells.name for cells in columns], len(shape_of(y)) == 1), *_numbers(columns, beside)
+        specs = [amounts_spec(cells, beside, types) for cells in columns]
+        task = cls([cells.name for cells in columns], len(shape_of(y)) == 1, specs=specs)
+        return task, *read_amounts(columns, specs)
 
     def encode(self, y: Any, beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
+        columns = self._columns(y)
+        return read_amounts(columns, self.specs or [amounts_spec(cells, beside, {}) for cells in columns])
+
+    def reading_findings(self, y: Any, *, training: bool = False) -> list[Finding]:
+        noticed = amounts_findings(self._columns(y), self.specs) if self.specs else []
+        return assumptions(self.specs if training else ()) + noticed
+
+    def _columns(self, y: Any) -> list[pl.Series]:
+        """In the model's order, and under its names."""
         columns = target_columns(y)
         if len(columns) != len(self.names):
             raise NetletError(f"The model predicts {len(self.names)} targets, but y has {len(columns)}.")
         named = {cells.name: cells for cells in columns}
-        return _numbers([named[name] for name in self.names] if named.keys() == set(self.names) else columns, beside)
+        if named.keys() == set(self.names):
+            return [named[name] for name in self.names]
+        return [cells.alias(name) for cells, name in zip(columns, self.names, strict=True)]
 
     def slips(self, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
         found = [far_out(values, name, places) for name, values in zip(self.names, target.T, strict=True)]
@@ -161,23 +175,8 @@ class Regression(Task):
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(state["names"], state["flat"], state["ends"], ConformalIntervals.restore(state["intervals"]))
-
-
-def _numbers(columns: list[pl.Series], beside: Table | None) -> tuple[np.ndarray, np.ndarray]:
-    numbers = []
-    for cells in columns:
-        parsed = parse_cells(cells.to_frame(), [read_column(cells, "number", beside=beside)])
-        if parsed.unreadable.get(cells.name, 0) > len(cells) / 10:
-            raise NetletError(
-                f"{cells.name!r} cannot be predicted as a number: {parsed.unreadable[cells.name]:,} of its cells are "
-                f"not numbers. If they are labels, use {term('netlet.Classifier', '--task classification')}."
-            )
-        numbers.append(parsed.values[cells.name])
-    values = np.column_stack(numbers)
-    if (np.abs(values) > 1e100).any():
-        raise NetletError("The target holds numbers beyond 1e100. Predict their logarithm instead.")
-    return values, ~np.isnan(values).any(1)
+        specs = [ColumnSpec(**spec) for spec in state.get("specs", ())]
+        return cls(state["names"], state["flat"], state["ends"], ConformalIntervals.restore(state["intervals"]), specs)
 
 
 def _measures(truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
