@@ -106,3 +106,10 @@ def test_a_column_that_was_mostly_blank_and_now_is_wholly_so():
     X = X.with_columns(pl.when(pl.col("bonus") > 0).then("bonus"))
     model = netlet.Classifier(model="linear", random_state=0).fit(X, y)
     assert "no usable value in 100%" in drifted(model, X.with_columns(bonus=pl.lit(None, float)))[0]["message"]
+
+
+def test_a_vector_in_other_units():
+    vectors = np.random.default_rng(0).normal(size=(400, 3))
+    model = netlet.Regressor(model="linear").fit(pl.DataFrame({"place": vectors[:300]}), vectors[:300].sum(1))
+    assert not drifted(model, pl.DataFrame({"place": vectors[300:]}))
+    assert "other units" in drifted(model, pl.DataFrame({"place": 100 * vectors[300:]}))[0]["message"]

@@ -124,9 +124,9 @@ class DriftMonitor:
 
 
 def _is_measured(features: Preprocessor, column: str) -> bool:
-    """Whether it is one plain number. Later rows are meant to have later times."""
+    """Whether it is a number or a vector, whose first number is watched. Times are meant to move on."""
     places = features.places[column][NUMBERS]
-    return len(places) == 1 and not features.numbers[places[0]].part and places[0] != features.clock
+    return bool(places) and features.columns[column] != "date" and places[0] != features.clock
 
 
 def _signal(features: Preprocessor, batch: Batch, column: str, rows: np.ndarray) -> np.ndarray:
