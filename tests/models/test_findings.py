@@ -158,6 +158,14 @@ def test_a_mistyped_target_is_left_out(slips):
     assert "left out" in next(each["message"] for each in model.findings_ if each["kind"] == "extreme_target")
 
 
+def test_rare_high_targets_that_a_category_explains_are_kept():
+    random = np.random.default_rng(0)
+    plans = np.where(np.arange(600) % 100 == 0, "enterprise", random.choice(["basic", "team"], 600))
+    X = pl.DataFrame({"plan": plans, "seats": random.uniform(1, 20, 600)})
+    model = Regressor(model="linear").fit(X, np.where(plans == "enterprise", 90_000, X["seats"]))
+    assert model.n_rows_ == 600 and model.predict(X[:1])[0] > 80_000
+
+
 def test_a_heavy_tail_is_kept():
     random = np.random.default_rng(0)
     X = random.normal(size=(1_000, 2))

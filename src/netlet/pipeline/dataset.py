@@ -51,7 +51,7 @@ class Dataset:
         if settings.class_weight is not None:
             rows = replace(rows, emphasis=task.emphasis(settings.class_weight, rows.target, rows.weight))
         rows = rows.weighted()
-        slips, noticed = task.slips(rows.target, rows.places)
+        slips, noticed = task.slips(rows.target, rows.places, table)
         time = _column_of(roles.time, table) or _equal_column(rows, table)
         if rows.time is not None:
             strays, of_strays = stray_times(rows.time, time, rows.places)

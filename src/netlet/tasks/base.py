@@ -103,7 +103,7 @@ class Task(ABC):
         """What there is to tell of the way that the cells of `y` are read."""
         return []
 
-    def slips(self, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+    def slips(self, target: np.ndarray, places: np.ndarray, X: Table | None) -> tuple[np.ndarray, list[Finding]]:
         """Which rows to leave out as plainly mistaken. `places` are the rows' numbers in X."""
         return np.zeros(len(target), bool), []
 

@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from netlet.data.stored import Table
 from netlet.findings import Finding, counted
 
 FAR_OUT = 10  # times the range that holds nearly all targets, and times the next farthest value for a slip
 MOST_SLIPS = 3  # different values
+FEWEST_ALIKE = 3  # rows with the same cell, for it to account for their targets
 FEWEST_ROWS = 20  # to show a limit
 PILED_ROWS, PILED_SHARE = 5, 0.02  # at the least or the greatest value, for that to be a limit
 
 
-def far_out(values: np.ndarray, name: str, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+def far_out(values: np.ndarray, name: str, places: np.ndarray, X: Table | None) -> tuple[np.ndarray, list[Finding]]:
     """Which rows are slips. Squared errors let one mistyped target, or a code such as 99999, spoil every prediction."""
     slips, inner = np.zeros(len(values), bool), min(max(0.02, 1.5 / len(values)), 0.25)
     low, middle, high = np.quantile(values, [inner, 0.5, 1 - inner], method="nearest")
@@ -22,17 +24,29 @@ def far_out(values: np.ndarray, name: str, places: np.ndarray) -> tuple[np.ndarr
     farthest = np.r_[np.unique(distances[far])[::-1], distances[~far].max()]
     gaps = np.flatnonzero((farthest[:-1] > FAR_OUT * farthest[1:])[: max(MOST_SLIPS, len(values) // 2_000)])
     if len(gaps):
-        far = slips = distances >= farthest[gaps[-1]]
+        far = distances >= farthest[gaps[-1]]
+        slips = slips if X is not None and _are_singled_out(far, X, places) else far
     text = f"{name!r} lies far from all its usual values in {counted(int(far.sum()), 'row')}, "
     text += f"such as row {places[distances.argmax()] + 1:,}. "
     if slips.any():
-        text += (
-            "That looks like a slip or a code, and is left out of the training and the score. If such values are real,"
-        )
+        text += "That looks like a slip or a code, and is left out of the training and the score. If it is real,"
     else:
         text += "This sways the score and every prediction. Correct or blank a slip; otherwise"
+    remedy = "predict the logarithm" if values.min() >= 0 else "predict the signed square root"
     usual = f"Most values lie from {low:,.6g} to {high:,.6g}."
-    return slips, [Finding("extreme_target", [name], f"{text} predict the logarithm.", private=usual)]
+    return slips, [Finding("extreme_target", [name], f"{text} {remedy}.", private=usual)]
+
+
+def _are_singled_out(far: np.ndarray, X: Table, places: np.ndarray) -> bool:
+    """Whether an input tells these rows from the others, as a plan's name does for its price. Then they are real."""
+    for name in X.columns if far.sum() >= FEWEST_ALIKE else ():
+        cells = X[name].gather(places)
+        keys = cells.hash().to_numpy()
+        own = np.unique(keys[far])
+        shared, apart = far.sum() >= FEWEST_ALIKE * len(own), np.isin(keys, own).sum() <= 2 * far.sum()
+        if shared and apart and not cells.filter(far).has_nulls():
+            return True
+    return False
 
 
 def limits(values: np.ndarray, extrapolates: bool) -> tuple[float, float]:

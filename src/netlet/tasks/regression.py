@@ -76,8 +76,8 @@ class Regression(Task):
             return [named[name] for name in self.names]
         return [cells.alias(name) for cells, name in zip(columns, self.names, strict=True)]
 
-    def slips(self, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
-        found = [far_out(values, name, places) for name, values in zip(self.names, target.T, strict=True)]
+    def slips(self, target: np.ndarray, places: np.ndarray, X: Table | None) -> tuple[np.ndarray, list[Finding]]:
+        found = [far_out(values, name, places, X) for name, values in zip(self.names, target.T, strict=True)]
         return np.any([slips for slips, _ in found], 0), [each for _, findings in found for each in findings]
 
     def settled(self, target: np.ndarray, extrapolates: bool) -> Self:
