@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "Bags": "netlet.engine.bags",
     "Classifier": "netlet.estimators",
+    "Forecaster": "netlet.forecaster",
     "History": "netlet.training.fitting",
     "NetletError": "netlet.errors",
     "NotCompilable": "netlet.errors",

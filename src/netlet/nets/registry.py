@@ -26,6 +26,7 @@ NETWORKS = {
     "head": NetworkType("netlet.nets.head:Head"),
     "stacked": NetworkType("netlet.nets.text:StackedNetwork"),
     "text gradient": NetworkType("netlet.nets.text:TextGradient"),
+    "forecast": NetworkType("netlet.nets.forecast:ForecastNetwork"),
     "pictures": NetworkType("netlet.nets.pictures:PictureNetwork", 4_000),
 }
 

@@ -55,7 +55,7 @@ def fit(
         result.model.compile(data.batch, RunOptions(threads, settings.engine))
         return result
 
-    with limited_threads(threads), _usual_torch():
+    with limited_threads(threads), usual_torch():
         data = Dataset.read(X, y, task_type, roles, settings)
         shown = search.clock(progress) if search else progress
         result = learn_with_encoders(data, settings, bool(search), learn, shown)
@@ -150,7 +150,7 @@ def _held_out(assessed: Assessment) -> HeldOut:
 
 
 @contextmanager
-def _usual_torch() -> Iterator[None]:
+def usual_torch() -> Iterator[None]:
     """PyTorch with gradients and float32, whatever the caller has set. Its random state is put back afterwards."""
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)

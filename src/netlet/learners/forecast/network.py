@@ -1,0 +1,143 @@
+"""Training the networks and the linear model that forecast every step of every series."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from netlet.batches import CODES, Batch
+from netlet.encoders.preprocessor import Preprocessor
+from netlet.evaluation.splits import Fold
+from netlet.learners.base import Job, Learner, Plan, Trained, new_network
+from netlet.learners.loop import Schedule, train_network
+from netlet.model.forecast import CHUNK, LARGEST_OUTPUT, SIMPLE_DRIFT, step_factors
+from netlet.parallel.workers import Progress
+from netlet.series.features import CONTEXT, INPUTS, SIGNALS, Examples, Features
+from netlet.series.layout import Layout
+from netlet.tasks.regression import Regression
+from netlet.settings import Settings
+from netlet.tasks.base import Task
+from netlet.tasks.losses import Loss
+from netlet.training.optimizers import new_optimizer
+
+BATCH = 256
+STEPS_AN_ORIGIN = 4  # that are drawn, since much of their inputs is shared
+LINEAR_ROWS, LINEAR_ROUNDS = 20_000, 3
+LINEAR_PENALTY = 100.0  # in values of the history
+
+
+@dataclass(frozen=True)
+class ForecastOptions:
+    """Chosen by backtests on the sets that docs/benchmarks/forecasts.md lists for that."""
+
+    hidden: Sequence[int] = (64, 64)
+    networks: int = 1  # for each power
+    steps: int = 3_000  # for 100,000 values of history
+    examples: int = 150_000  # at most
+    lr: float = 4e-3
+    weight_decay: float = 0.1
+    dropout: float = 0.1
+
+
+EFFORTS = {
+    "quick": (Plan(folds=2), ForecastOptions(steps=700, examples=40_000)),
+    "normal": (Plan(folds=3), ForecastOptions()),
+    "best": (Plan(folds=4), ForecastOptions((128, 128), networks=3, steps=5_000, examples=400_000)),
+}
+
+
+class AbsoluteSchedule(Schedule):
+    def objective(self, loss: Loss) -> Callable[..., Tensor]:
+        return _absolute_error
+
+
+def _absolute_error(output: Tensor, target: Tensor) -> Tensor:
+    return (output - target).abs().mean()
+
+
+class ForecastLearner(Learner):
+    """Its rows are pairs of an origin and a later step. A job's `blocks` are the cells that its rows forecast."""
+
+    subject = "a forecast's network"
+
+    def __init__(self, settings: Settings, layout: Layout) -> None:
+        super().__init__(settings, Regression([layout.target.name], flat=True), layout.known, {})
+        self.codes = layout.known.blank_codes[-1] + layout.past.blank_codes[-1]
+
+    @staticmethod
+    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
+        return False  # it is asked for by name, and never chosen for a table
+
+    def design(self, batch: Batch) -> tuple[Plan, Sequence[ForecastOptions]]:
+        plan, options = EFFORTS[self.settings.effort]
+        return plan, [options]
+
+    def jobs(self, features: Features, seed: int) -> tuple[list[Job], np.ndarray]:
+        """The networks to train on a history, and the coefficients of its linear model."""
+        options, random = self.variants[0], np.random.default_rng(seed)
+        origins, targets = _draw(features, options.examples, random)
+        chunks = [slice(start, start + CHUNK // 4) for start in range(0, max(len(origins), 1), CHUNK // 4)]
+        examples = Examples.joined([features.of(origins[rows], targets[rows]) for rows in chunks])
+        rows = np.flatnonzero(examples.scale > 0)
+        target = features.scaled(examples, targets).clip(-LARGEST_OUTPUT, LARGEST_OUTPUT).astype(np.float32)
+        some = random.permutation(rows)[:LINEAR_ROWS]
+        coefficients = _linear(examples[some], target[some], len(np.unique(targets[some])))
+        job = Job(examples.batch, target[:, None], None, np.zeros(1), Fold.of_training(rows), 0, options, blocks=targets)
+        seeds = random.integers(2**31, size=options.networks if len(rows) >= BATCH // 4 else 0)
+        return [replace(job, seed=int(each)) for each in seeds], coefficients
+
+    def train(self, job: Job, progress: Progress) -> Trained:
+        chosen: ForecastOptions = job.options
+        config: dict[str, Any] = {
+            "type": "forecast",
+            "signals": job.batch[SIGNALS].shape[1],
+            "context": job.batch[CONTEXT].shape[1],
+            "categories": job.batch[CODES].shape[1],
+            "codes": self.codes,
+            "hidden": list(chosen.hidden),
+        }
+        network = new_network(config)
+        network.layers.initialise(torch.Generator().manual_seed(job.seed))
+        network.layers.dropout = chosen.dropout
+        optimizer = new_optimizer(
+            torch.optim.AdamW, network.parameters(), lr=chosen.lr, weight_decay=chosen.weight_decay, betas=(0.9, 0.95)
+        )
+        # Every value is forecast from many origins, so it is the values that a network could learn by heart.
+        values = len(np.unique(job.blocks))
+        steps = int(np.clip(chosen.steps * (values / 100_000) ** 0.6, 10, 2 * chosen.steps))
+        schedule = AbsoluteSchedule(steps, BATCH, checks=1, always_compiles=True)
+        return train_network(self, job, progress, network, config, INPUTS, optimizer, schedule)
+
+    def baseline(self, job: Job) -> np.ndarray:
+        raise NotImplementedError("a forecast is compared with the seasonal naive one")
+
+
+def _draw(features: Features, most: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Origins with a value, each with some later cells that have one."""
+    panel, horizon = features.panel, features.recipe.horizon
+    cells = panel.observed[panel.observed < panel.lasts[panel.series[panel.observed]]]
+    count = min(most, len(cells) * min(horizon, 24)) // min(STEPS_AN_ORIGIN, horizon)
+    origins = np.repeat(np.sort(np.resize(random.permutation(cells), count)), min(STEPS_AN_ORIGIN, horizon))
+    targets = origins + random.integers(1, horizon + 1, len(origins))
+    usable = ~np.isnan(panel.at(panel.values, targets, origins))
+    return origins[usable], targets[usable]
+
+
+def _linear(examples: Examples, target: np.ndarray, values: int) -> np.ndarray:
+    """Least absolute errors, by reweighted ridge regression. Without evidence it gives the simple forecast."""
+    factors, signals = step_factors(examples), examples.batch[SIGNALS]
+    coefficients, used = np.zeros((factors.shape[1], signals.shape[1]), np.float32), signals.any(0)
+    if not used.any():
+        return coefficients
+    design = (factors[:, :, None] * signals[:, None, used]).reshape(len(target), -1)
+    errors = wanted = (target - SIMPLE_DRIFT * examples.drift).astype(np.float32)
+    penalty = LINEAR_PENALTY * len(target) / values * np.eye(design.shape[1])
+    for _ in range(LINEAR_ROUNDS):
+        weighted = design.T / np.maximum(np.abs(errors), 0.3 * np.abs(errors).mean() + 1e-6)
+        solved = np.linalg.solve(weighted @ design + penalty, weighted @ wanted).astype(np.float32)
+        errors = wanted - design @ solved
+    coefficients[:, used] = solved.reshape(len(coefficients), -1)
+    return coefficients
