@@ -17,7 +17,7 @@ from netlet.series.features import CONTEXT, SIGNALS, STEP_FEATURES, Examples, Fe
 from netlet.series.intervals import Spread, StepIntervals
 from netlet.series.layout import Layout, Reading
 from netlet.series.panel import Panel, Windows, filled
-from netlet.series.seasons import Season, main_period
+from netlet.series.seasons import Season, found, main_period
 
 METHODS = ("network", "linear", "simple")  # of each variant; the seasonal naive forecast comes after them all
 SIMPLE_DRIFT = 0.5  # of the long trend, as in the theta method
@@ -107,7 +107,7 @@ class ForecastModel:
 
     @property
     def seasons(self) -> list[Season]:
-        return self.variants[0].recipe.seasons
+        return found(self.variants[0].recipe.seasons)
 
     @property
     def holidays(self) -> list[str]:

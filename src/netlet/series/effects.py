@@ -14,6 +14,7 @@ from netlet.series.clock import WEEK, YEAR
 from netlet.series.holidays import Holiday, day_keys, easter
 from netlet.series.panel import Panel, Windows, filled
 
+LINGERING = 2  # steps
 CHUNK = 20_000  # cells whose terms are held at once
 
 
@@ -26,9 +27,9 @@ class Terms:
     holidays: list[Holiday]
 
     def of(self, panel: Panel, numbers: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """(cells, terms), given the `known_numbers` of the panel."""
+        """(cells, terms), given the `lingering` numbers of the panel."""
         columns = [np.empty((len(cells), 0), np.float32)]
-        for knots, values in zip(self.knots, numbers[cells].T, strict=True):
+        for knots, values in zip(self.knots * 2, numbers[cells].T, strict=True):
             if len(knots) > 1:
                 # Past the outer knots the effect goes on for one more stretch.
                 low, high = np.r_[-1, np.zeros(len(knots) - 2)], np.r_[np.ones(len(knots) - 2), 2]
@@ -71,7 +72,7 @@ class Effects:
         """Each cell's effect, in the `effect_units` of its series."""
         if not self.coefficients.any():
             return np.zeros(len(panel.values))
-        numbers, chunks = known_numbers(panel), np.array_split(np.arange(len(panel.values)), len(panel.values) // CHUNK + 1)
+        numbers, chunks = lingering(panel, known_numbers(panel)), np.array_split(np.arange(len(panel.values)), len(panel.values) // CHUNK + 1)
         return np.concatenate([self.terms.of(panel, numbers, cells) @ self.coefficients for cells in chunks]) - self.mean
 
     @classmethod
@@ -94,6 +95,13 @@ def known_numbers(panel: Panel) -> np.ndarray:
         blanks = np.flatnonzero(np.isnan(values))
         values[blanks] = Windows(values, panel.starts).mean(blanks)
     return numbers
+
+
+def lingering(panel: Panel, numbers: np.ndarray) -> np.ndarray:
+    """The numbers, and then the mean of each over the steps just before, since heat or a promotion has after-effects."""
+    before = np.maximum(np.arange(len(numbers)) - 1, panel.starts)
+    means = (Windows(values, panel.starts).mean(before, LINGERING) for values in numbers.T)
+    return np.column_stack([numbers, *(each.astype(np.float32) for each in means)])
 
 
 def effect_units(panel: Panel, values: np.ndarray, width: int, proportional: bool) -> np.ndarray:

@@ -15,7 +15,7 @@ from netlet.encoders.dates import DAY
 from netlet.series.clock import WEEK, YEAR
 from netlet.series.effects import Effects, effect_units, known_numbers
 from netlet.series.panel import Panel, Windows, filled, ratio
-from netlet.series.seasons import MOST_SEASONS, Pattern, Season, main_period, trimmed_mean
+from netlet.series.seasons import MOST_SEASONS, Pattern, Season, found, main_period, trimmed_mean
 
 SIGNALS, CONTEXT = "signals", "context"
 INPUTS = (SIGNALS, CONTEXT, CODES)
@@ -90,9 +90,10 @@ class Features:
         self.patterns, floors, cells = [], panel.starts, np.arange(len(rest))
         for season in recipe.seasons:
             self.patterns.append(pattern := Pattern(panel, rest, season))
-            rest = rest - pattern.history()
+            rest = pattern.rest()
             # The first cycle still has its season, so later levels leave it out.
-            floors = np.maximum(floors, np.where(pattern.is_known(cells), panel.starts + season.width - 1, 0))
+            is_left = pattern.is_known(cells) & (season.strength > 0)
+            floors = np.maximum(floors, np.where(is_left, panel.starts + season.width - 1, 0))
         self.rest, self.levels = rest, Windows(rest, floors)
         self.plain = Windows(self.adjusted, panel.starts)
         reach = max(min(recipe.horizon, self.memory // 4), 2)
@@ -174,7 +175,7 @@ class Features:
         for pattern in self.patterns:
             season, lags = pattern.season, list(pattern.lags(origins, targets))
             usual = filled(trimmed_mean(lags))
-            total = total + season.strength * usual
+            total = total + pattern.strengths[origins] * usual
             back = (pattern.cycles_back(origins, targets) * season.period).round().astype(np.int64)
             neighbours = [self.panel.at(self.rest, np.minimum(targets - back + side, origins), origins) for side in (-1, 1)]
             # What followed the same point of the last cycle, whose level may have been another.
@@ -190,8 +191,9 @@ class Features:
         return total, signals + [nothing] * 8 * unused, known + [nothing] * unused
 
     def _calendar(self, targets: np.ndarray) -> list[np.ndarray]:
-        """Where each target lies in the day, the week and the year, as far as those are seasons."""
-        clock, names = self.panel.clock, [season.name for season in self.recipe.seasons]
+        """Where each target lies in the day, the week and the year. The year only counts if it is a season."""
+        clock, names = self.panel.clock, [season.name for season in found(self.recipe.seasons)]
+        names += [name for name in clock.periods if name != "year"]
         moments, waves = clock.moments(self.panel.steps[targets]), []
         for name, seconds, harmonics in (("day", DAY, 3), ("week", WEEK, 2), ("year", YEAR, 1)):
             angles = (2 * np.pi * (moments / seconds % 1)).astype(np.float32) * (name in names)

@@ -13,7 +13,7 @@ from netlet.series.panel import ratio
 COVERAGE = 0.9
 MOST_BANDS, BAND_ROWS = 12, 40
 FADING = 0.7  # for each value of a series, of the weight of other series in the size of its errors
-DOUBT = 1.0  # quantiles from n independent forecasts are widened by DOUBT / n
+DOUBT = 2.0  # quantiles from n independent forecasts are widened by DOUBT / n
 SYMMETRY = 60  # independent forecasts, at which a skew in the errors is half believed
 
 

@@ -26,26 +26,28 @@ from netlet.training.optimizers import new_optimizer
 BATCH = 256
 STEPS_AN_ORIGIN = 4  # that are drawn, since much of their inputs is shared
 LINEAR_ROWS, LINEAR_ROUNDS = 20_000, 3
-LINEAR_PENALTY = 100.0  # in values of the history
+RECENCY = 0.5  # the chance of drawing an origin grows with this power of its rank in time
+MIRRORED = 0.3  # of the examples, which are turned upside down, so that a past run of luck is not taken for a rule
+LINEAR_PENALTY = 400.0  # in values of the history
 
 
 @dataclass(frozen=True)
 class ForecastOptions:
     """Chosen by backtests on the sets that docs/benchmarks/forecasts.md lists for that."""
 
-    hidden: Sequence[int] = (64, 64)
+    hidden: Sequence[int] = (96, 96)
     networks: int = 1  # for each power
-    steps: int = 3_000  # for 100,000 values of history
+    steps: int = 4_000  # for 100,000 values of history
     examples: int = 150_000  # at most
-    lr: float = 4e-3
-    weight_decay: float = 0.1
-    dropout: float = 0.1
+    lr: float = 1e-2
+    weight_decay: float = 0.5
+    dropout: float = 0.25
 
 
 EFFORTS = {
     "quick": (Plan(folds=2), ForecastOptions(steps=700, examples=40_000)),
     "normal": (Plan(folds=3), ForecastOptions()),
-    "best": (Plan(folds=4), ForecastOptions((128, 128), networks=3, steps=5_000, examples=400_000)),
+    "best": (Plan(folds=4), ForecastOptions((128, 128), networks=3, steps=6_000, examples=400_000)),
 }
 
 
@@ -85,6 +87,9 @@ class ForecastLearner(Learner):
         target = features.scaled(examples, targets).clip(-LARGEST_OUTPUT, LARGEST_OUTPUT).astype(np.float32)
         some = random.permutation(rows)[:LINEAR_ROWS]
         coefficients = _linear(examples[some], target[some], len(np.unique(targets[some])))
+        signs = np.where(random.random(len(target)) < MIRRORED, -1, 1).astype(np.float32)
+        examples.batch[SIGNALS][:] *= signs[:, None]
+        target *= signs
         job = Job(examples.batch, target[:, None], None, np.zeros(1), Fold.of_training(rows), 0, options, blocks=targets)
         seeds = random.integers(2**31, size=options.networks if len(rows) >= BATCH // 4 else 0)
         return [replace(job, seed=int(each)) for each in seeds], coefficients
@@ -120,7 +125,9 @@ def _draw(features: Features, most: int, random: np.random.Generator) -> tuple[n
     panel, horizon = features.panel, features.recipe.horizon
     cells = panel.observed[panel.observed < panel.lasts[panel.series[panel.observed]]]
     count = min(most, len(cells) * min(horizon, 24)) // min(STEPS_AN_ORIGIN, horizon)
-    origins = np.repeat(np.sort(np.resize(random.permutation(cells), count)), min(STEPS_AN_ORIGIN, horizon))
+    by_time = cells[np.argsort(panel.steps[cells], kind="stable")]
+    ranks = ((np.arange(count) + random.random(count)) / max(count, 1)) ** (1 / (1 + RECENCY))
+    origins = np.repeat(np.sort(by_time[(ranks * len(cells)).astype(int)]), min(STEPS_AN_ORIGIN, horizon))
     targets = origins + random.integers(1, horizon + 1, len(origins))
     usable = ~np.isnan(panel.at(panel.values, targets, origins))
     return origins[usable], targets[usable]

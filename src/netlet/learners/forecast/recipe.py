@@ -5,7 +5,7 @@ import numpy as np
 from netlet.batches import CODES, NUMBERS
 from netlet.learners.table.scaling import centres_and_scales, quantiles
 from netlet.sampling import subsample
-from netlet.series.effects import Effects, Terms, effect_units, known_numbers
+from netlet.series.effects import Effects, Terms, effect_units, known_numbers, lingering
 from netlet.series.features import Recipe, memory, raised
 from netlet.series.holidays import find_holidays
 from netlet.series.panel import Panel, filled, ratio
@@ -53,7 +53,7 @@ def _effects(
     panel: Panel, terms: Terms, values: np.ndarray, units: np.ndarray, cells: np.ndarray, seasons: list[Season]
 ) -> Effects:
     """A robust ridge regression of changes over one season, in which the level and the season cancel."""
-    numbers, lag = known_numbers(panel), main_period([each for each in seasons if each.name != "year" or each.width < 13])
+    numbers, lag = lingering(panel, known_numbers(panel)), main_period([each for each in seasons if each.name != "year" or each.width < 13])
     typical = terms.of(panel, numbers, cells[:: len(cells) // 2_000 + 1]).mean(0)
     changes = ratio(values[cells] - panel.at(values, cells - lag, cells), units[cells], np.nan)
     sizes = panel.series_means(np.abs(changes), cells)

@@ -18,6 +18,7 @@ TESTED_SHARE, MOST_TESTED_SHARE = 0.3, 0.45  # of the values; the second applies
 MOST_ROWS, FEWEST_ORIGINS = 40_000, 12  # in each backtest
 PRIOR = {"network": 0.45, "linear": 0.35, "simple": 0.15, "seasonal naive": 0.05}
 PRIOR_FORECASTS = 10  # independent ones, which count as much as the prior
+MANY_FORECASTS = 60
 
 
 def cutoffs(panel: Panel, horizon: int, folds: int) -> list[int]:
@@ -74,9 +75,13 @@ class Trials:
 
     def calibration(self) -> tuple[np.ndarray, StepIntervals]:
         """The weights of the candidates, and the intervals of their blend."""
-        weights, independent = self._weights(), self._independent()
-        predicted = self.candidates.blended(weights)
-        return weights, StepIntervals.measure(self.truth, predicted, self.candidates.spread, independent)
+        recent, independent = self, self._independent()
+        if independent > MANY_FORECASTS:  # later backtests learned from more, and so are more like the final model
+            steps = self.panel.steps[self.origins]
+            recent = self[steps >= np.median(steps)]
+        weights = recent._weights(independent)
+        predicted = recent.candidates.blended(weights)
+        return weights, StepIntervals.measure(recent.truth, predicted, recent.candidates.spread, independent)
 
     def _independent(self) -> float:
         """About how many unrelated forecasts these are worth. Near steps err alike, and so do series at one time."""
@@ -85,7 +90,7 @@ class Trials:
         values, times = len(np.unique(self.targets)), len(np.unique(self.panel.steps[self.targets]))
         return times / self.candidates.spread.ahead.max() ** 0.7 * (values / times) ** 0.7
 
-    def _weights(self) -> np.ndarray:
+    def _weights(self, independent: float) -> np.ndarray:
         """Those with the least absolute error, drawn toward the prior as far as the evidence is thin."""
         variants = len(self.candidates.spread.sizes)
         prior = np.array([*[PRIOR[name] / variants for name in METHODS] * variants, PRIOR["seasonal naive"]])
@@ -99,5 +104,5 @@ class Trials:
             gradient -= weights @ gradient
             weights = weights * np.exp(-gradient / (np.abs(gradient).max() + 1e-12) * 2 / np.sqrt(turn + 1))
             weights /= weights.sum()
-        belief = self._independent() / (self._independent() + PRIOR_FORECASTS)
+        belief = independent / (independent + PRIOR_FORECASTS)
         return belief * weights + (1 - belief) * prior

@@ -80,7 +80,10 @@ def fit_forecast(
             both = np.r_[origins, shown_origins[own]], np.r_[targets, shown_targets[own]]
             candidates = Candidates.of(variants, panel, *both, options)
             trials.append(Trials(panel, origins, targets, candidates[np.arange(len(origins))]))
-            given = candidates.answers(*Trials.joined(trials).known_at(cutoff).calibration())
+            earlier = Trials.joined(trials).known_at(cutoff)
+            given = candidates.answers(*earlier.calibration())
+            if not len(earlier.targets):
+                given[1:] = np.nan  # there are no errors yet to make intervals from
             answers.append(given[:, : len(origins)])
             shown_answers[:, own] = given[:, len(origins) :]
         tested = Trials.joined(trials)

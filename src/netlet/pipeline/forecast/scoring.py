@@ -31,7 +31,9 @@ class Scored:
 
     @property
     def inside(self) -> np.ndarray:
-        return (self.answers[1] <= self.trials.truth) & (self.trials.truth <= self.answers[2])
+        """1 or 0, or NaN for a row without an interval."""
+        (_, lower, upper), truth = self.answers, self.trials.truth
+        return np.where(np.isnan(lower), np.nan, (lower <= truth) & (truth <= upper))
 
     def scores(self, cutoffs: int) -> Scores:
         trials = self.trials
@@ -40,14 +42,16 @@ class Scored:
             f"{counted(int(trials.candidates.spread.ahead.max()), 'step')} ahead from "
             f"{counted(len(np.unique(trials.origins)), 'origin')}"
         )
-        own = self._metrics(self.answers[0]) | {"coverage": float(self.inside.mean())}
+        own = self._metrics(self.answers[0])
+        if not np.isnan(self.inside).all():
+            own["coverage"] = float(np.nanmean(self.inside))
         return Scores(own, {}, len(trials.targets), method, {NAIVE: self._metrics(trials.candidates.forecasts[-1])})
 
     def by_step(self) -> dict[str, list[float]]:
-        """For each step ahead that was tested: the errors of the model and of the baseline, and the coverage."""
+        """For each step ahead that was tested: the errors of the model and of the baseline."""
         steps, places = np.unique(self.trials.candidates.spread.ahead, return_inverse=True)
         both = {"mae": self.answers[0], "naive_mae": self.trials.candidates.forecasts[-1]}
-        values = {name: np.abs(each - self.trials.truth) for name, each in both.items()} | {"coverage": self.inside}
+        values = {name: np.abs(each - self.trials.truth) for name, each in both.items()}
         means = {name: (np.bincount(places, each) / np.bincount(places)).tolist() for name, each in values.items()}
         return {"step": steps.tolist(), **means}
 
