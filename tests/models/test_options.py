@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from netlet import Classifier, NetletError
+from netlet.learners.embeddings import HeadOptions
 from netlet.learners.pictures.options import PictureOptions
 from netlet.learners.table.options import TableOptions
 from netlet.learners.text.options import TextOptions
@@ -48,7 +49,8 @@ def test_the_linear_model_has_no_options():
 
 def test_the_manual_lists_every_option():
     page = (Path(__file__).parents[2] / "docs/options.md").read_text(encoding="utf-8")
-    for section, options in zip(page.split("\n## ")[1:], (TableOptions, TextOptions, PictureOptions), strict=True):
+    kinds = (TableOptions, TextOptions, PictureOptions, HeadOptions)
+    for section, options in zip(page.split("\n## ")[1:], kinds, strict=True):
         listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE)))
         assert sorted(listed) == sorted(field.name for field in dataclasses.fields(options))
 

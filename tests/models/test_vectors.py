@@ -60,6 +60,8 @@ def test_blank_and_unreadable_cells_are_counted():
         [[1], [1, 2]],
         [["a"], ["b"]],
         ["[1 ... 2]", "[3 ... 4]"],
+        ["47.902,52", "19,26", "(47.417,62)"],
+        ["(1,200.50)", "(3,450.00)"],
     ],
 )
 def test_other_cells_are_no_vectors(cells):

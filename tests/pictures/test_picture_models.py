@@ -51,7 +51,8 @@ def test_a_seed_repeats_the_model_and_a_file_keeps_it(model, tmp_path):
     again = netlet.Classifier(**QUICK).fit(*bars(200))
     assert torch.equal(state, torch.get_rng_state())
     model.save(tmp_path / "bars.netlet")
-    for other in (again, netlet.load(tmp_path / "bars.netlet"), pickle.loads(pickle.dumps(model))):
+    loaded = netlet.load(tmp_path / "bars.netlet").set_params(n_jobs=model.n_jobs)  # threads change the rounding
+    for other in (again, loaded, pickle.loads(pickle.dumps(model))):
         assert (other.predict_proba(new) == model.predict_proba(new)).all()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from netlet.columns.distinct import even_sample
+from netlet.columns.distinct import as_text, even_sample
 from netlet.data.marks import MISSING_MARKS
 from netlet.data.notes import note
 from netlet.data.pictures import Pictures, is_picture, read_all
@@ -39,13 +39,13 @@ def note_missing(column: str, paths: list[str]) -> None:
 
 def within(cells: pl.Series, folder: Path) -> pl.Series:
     """The paths as seen from here, if they were written as seen from `folder`."""
-    names = map(_cleaned, cells.cast(pl.String))
+    names = map(_cleaned, as_text(cells))
     return pl.Series(cells.name, [str(folder / name) if name else None for name in names], pl.String)
 
 
 def read_listed(cells: pl.Series) -> tuple[Pictures, np.ndarray]:
     """A picture for each cell, and which cells are blank. Those get a black picture."""
-    names = list(map(_cleaned, cells.cast(pl.String)))
+    names = list(map(_cleaned, as_text(cells)))
     distinct = list(filter(None, dict.fromkeys(names)))
     found = read_all(list(map(Path, distinct)), distinct)
     places = {name: place for place, name in enumerate([*distinct, ""])}

@@ -15,6 +15,9 @@ from netlet.errors import NetletError
 _ITEM = r"[^\s,;\[\](){}]+"
 _SEVERAL = r"\s*[-+.\dnN][^\s,;]*+[\s,;]++[^\[\](){}]+"
 _BRACKETED = re.compile(rf"\s*(?:\[{_SEVERAL}\]|\({_SEVERAL}\)|\{{{_SEVERAL}\}})\s*")  # (0, 10] is an interval
+_ACCOUNTED = re.compile(
+    r"\s*\(\d{1,3}(?:(?:[., ]\d{3})+(?:[.,]\d+)?|,\d\d)\)\s*"
+)  # a negative amount, as in (1,200.50)
 _BLANKS = sorted(MISSING_MARKS - {"..."})  # NumPy prints that in place of most of a long array
 _BLOCK_NUMBERS = 1_000_000
 _AGREEING_SHARE = 0.9  # of the filled cells
@@ -52,7 +55,9 @@ def to_vectors(cells: pl.Series, length: int) -> tuple[np.ndarray, Counter[str]]
 
 def _are_bracketed(cells: pl.Series) -> bool:
     sample = even_sample(cells, 10) if cells.dtype == pl.String else []
-    return any(map(_BRACKETED.fullmatch, sample))
+    filled = [cell for cell in sample if cell.strip().lower() not in MISSING_MARKS | {""}]
+    bracketed = list(filter(_BRACKETED.fullmatch, filled))
+    return len(bracketed) > len(filled) / 2 and not all(map(_ACCOUNTED.fullmatch, bracketed))
 
 
 def _as_lists(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
