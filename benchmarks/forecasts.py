@@ -1,7 +1,7 @@
 """netlet beside statsforecast, NHITS and the seasonal naive forecast, on one thread.
 
 python benchmarks/forecasts.py FOLDER CONTENDER [SET ...]    quick, normal, best, naive, statsforecast or nhits
-python benchmarks/forecasts.py --scale SERIES ...            the command's time and memory on that many series of 200 days
+python benchmarks/forecasts.py --scale SERIES ...            the command's time and memory, with 200 days a series
 
 FOLDER has a folder for each set, with train.csv, test.csv, and future.csv, which is test.csv without the target. Its
 tasks.json gives each set's "kind" ("series"), "target", "time", "series", "horizon", "season", and "step" as pandas
@@ -49,7 +49,9 @@ def contender(name, folder, task, history):
         long = models.MSTL({168: [24, 168], 336: [48, 336]}.get(season, season))
         model = models.SeasonalNaive(season) if name == "naive" else models.AutoETS(season) if season <= 24 else long
         model.alias, bounds = "prediction", {"prediction-lo-90": "lower", "prediction-hi-90": "upper"}
-        return lambda: StatsForecast([model], task["step"]).forecast(horizon, history, level=[90]).rename(columns=bounds)
+        return lambda: (
+            StatsForecast([model], task["step"]).forecast(horizon, history, level=[90]).rename(columns=bounds)
+        )
     if name == "nhits":
         from neuralforecast import NeuralForecast, models
 

@@ -18,11 +18,14 @@ from sklearn.utils import Tags
 from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation
 from netlet.findings import Finding, as_dicts
+from netlet.forecaster import Forecaster
 from netlet.model.coefficients import coefficients
+from netlet.model.file import read_file
 from netlet.model.matching import matched
 from netlet.model.member import RunOptions
 from netlet.parallel.workers import Progress
 from netlet.pipeline.evaluating import evaluate
+from netlet.pipeline.forecast.result import ForecastResult
 from netlet.pipeline.result import FitResult
 from netlet.pipeline.rows import Roles
 from netlet.settings import Settings, thread_count
@@ -357,8 +360,12 @@ ESTIMATORS: dict[type[Task], Any] = {task: each for each in (Classifier, Regress
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a saved `Classifier` or `Regressor`. Nothing in the file is run as code."""
-    result = FitResult.load(path)
+    """Read a saved `Classifier`, `Regressor` or `Forecaster`. Nothing in the file is run as code."""
+    result = read_file(
+        path, lambda state: (ForecastResult if state["task"] == "forecast" else FitResult).restore(state)
+    )
+    if isinstance(result, ForecastResult):
+        return Forecaster._of(result)
     estimator = ESTIMATORS[type(result.model.task)](**vars(result.settings))
     estimator.result_ = result
     return estimator

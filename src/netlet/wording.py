@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 _LONGEST_CELL = 200
-_SPELLINGS = {"r2": "R²"} | {word: word.upper() for word in ("rmse", "mae", "roc", "auc", "f1", "gdp")}
+_SPELLINGS = {"r2": "R²"} | {word: word.upper() for word in ("rmse", "mae", "mase", "roc", "auc", "f1", "gdp")}
 
 
 def number(value: float) -> str:

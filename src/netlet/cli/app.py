@@ -7,6 +7,7 @@ from netlet.cli.console import complain, messages_as_notes
 from netlet.cli.demo import demo
 from netlet.cli.evaluate import evaluate
 from netlet.cli.export import export
+from netlet.cli.forecast import forecast
 from netlet.cli.lesson import lesson
 from netlet.cli.predict import predict
 from netlet.cli.train import train
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, train, predict, evaluate, tune, export, lesson):
+for command in (demo, train, predict, evaluate, forecast, tune, export, lesson):
     app.command()(command)
 
 

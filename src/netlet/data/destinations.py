@@ -85,6 +85,7 @@ def _header(path: Path) -> list[str]:
 
 
 MODEL = _starting("a netlet model", rb'.{8}\{"__metadata__":\{.*"netlet"')
+FORECAST_MODEL = _starting("a netlet forecasting model", rb'.{8}\{"__metadata__":\{"netlet":.{,40}"forecast')
 REPORT = _starting("a netlet report", rb"\s*<!doctype html>.*<title>[^<]* \xc2\xb7 netlet report")
 LESSON_PAGE = _starting("a lesson's page", rb"\s*<!doctype html>.*<title>[^<]* \xc2\xb7 netlet lesson")
 ONNX_MODEL = _starting("a model that netlet exported", rb"\x08.*netlet/")

@@ -10,14 +10,14 @@ import polars as pl
 from netlet.data.output import beside
 from netlet.errors import NetletError
 from netlet.findings import counted
-from netlet.settings import is_whole
-from netlet.terms import option
 from netlet.model.member import Member, RunOptions, weighted_outputs
 from netlet.series.features import CONTEXT, SIGNALS, STEP_FEATURES, Examples, Features, Recipe
 from netlet.series.intervals import Spread, StepIntervals
 from netlet.series.layout import Layout, Reading
 from netlet.series.panel import Panel, Windows, filled
 from netlet.series.seasons import Season, found, main_period
+from netlet.settings import is_whole
+from netlet.terms import option
 
 METHODS = ("network", "linear", "simple")  # of each variant; the seasonal naive forecast comes after them all
 SIMPLE_DRIFT = 0.5  # of the long trend, as in the theta method
@@ -61,7 +61,10 @@ class Candidates:
     def of(
         cls, variants: Sequence[Variant], panel: Panel, origins: np.ndarray, targets: np.ndarray, options: RunOptions
     ) -> Self:
-        forecasts, sizes = np.empty((len(variants), len(METHODS), len(origins))), np.empty((len(variants), len(origins)))
+        forecasts, sizes = (
+            np.empty((len(variants), len(METHODS), len(origins))),
+            np.empty((len(variants), len(origins))),
+        )
         for place, variant in enumerate(variants):
             features = Features(variant.recipe, panel)
             for rows in (slice(start, start + CHUNK) for start in range(0, len(origins), CHUNK)):
@@ -73,7 +76,9 @@ class Candidates:
         negative = Windows(np.where(panel.values < 0, 1.0, 0), panel.starts).mean(origins) > 0
         floors = np.where(negative | (not variants[0].recipe.proportional), -np.inf, 0)
         naive = seasonal_naive(panel, origins, targets, main_period(variants[0].recipe.seasons))
-        seen = np.searchsorted(panel.observed, origins, "right") - np.searchsorted(panel.observed, panel.starts[origins])
+        seen = np.searchsorted(panel.observed, origins, "right") - np.searchsorted(
+            panel.observed, panel.starts[origins]
+        )
         return cls(np.maximum([*np.vstack(forecasts), naive], floors), Spread(targets - origins, seen, sizes), floors)
 
     def blended(self, weights: np.ndarray) -> np.ndarray:
@@ -123,16 +128,20 @@ class ForecastModel:
     def read(self, table: pl.DataFrame, future: pl.DataFrame | None, horizon: int) -> Reading:
         if is_whole(horizon, self.horizon + 1):
             raise NetletError(
-                f"The model learned to forecast {counted(self.horizon, 'step')}, so {option('horizon')} can be no more. "
-                "Train again for more."
+                f"The model learned to forecast {counted(self.horizon, 'step')}, so {option('horizon')} can be no "
+                "more. Train again for a longer one."
             )
         return self.layout.read(table, future, horizon)
 
     def forecast(self, reading: Reading, options: RunOptions) -> pl.DataFrame:
         """The keys and the time of each step, then its prediction and its 90% interval."""
         series = np.repeat(np.arange(len(reading.targets)), reading.targets.shape[1])
-        candidates = Candidates.of(self.variants, reading.panel, reading.panel.lasts[series], reading.targets.ravel(), options)
-        answers = dict(zip(("prediction", "lower", "upper"), candidates.answers(self.weights, self.intervals), strict=True))
+        candidates = Candidates.of(
+            self.variants, reading.panel, reading.panel.lasts[series], reading.targets.ravel(), options
+        )
+        answers = dict(
+            zip(("prediction", "lower", "upper"), candidates.answers(self.weights, self.intervals), strict=True)
+        )
         labels = pl.DataFrame([*(cells.gather(series) for cells in reading.keys), reading.times])
         return beside(labels, pl.DataFrame(answers))
 
@@ -146,7 +155,13 @@ class ForecastModel:
             for each in self.variants
         ]
         blend = {"weights": self.weights, "intervals": vars(self.intervals)}
-        return {"task": "forecast", "layout": self.layout.state(), "horizon": self.horizon, "variants": variants, **blend}
+        return {
+            "task": "forecast",
+            "layout": self.layout.state(),
+            "horizon": self.horizon,
+            "variants": variants,
+            **blend,
+        }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:

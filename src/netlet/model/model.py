@@ -14,6 +14,7 @@ from netlet.batches import TABLE, Batch, as_tensor, take
 from netlet.data.scratch import roomy_empty
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.engine.bags import tensors_of
+from netlet.errors import NetletError
 from netlet.findings import Finding
 from netlet.model.drift import DriftMonitor, Summary
 from netlet.model.file import read_file
@@ -24,6 +25,7 @@ from netlet.tasks.base import Task
 from netlet.tasks.evidence import Prediction
 from netlet.tasks.losses import TargetScaler
 from netlet.tasks.registry import TASKS
+from netlet.terms import term
 
 BLOCK_BYTES = 16 << 20  # of inputs and outputs
 FEWEST_BLOCK_ROWS = 8_192
@@ -124,6 +126,12 @@ class Model:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Model":
+        if state["task"] == "forecast":
+            how = term("netlet.load(path).predict(history)", "netlet forecast DATA --using MODEL")
+            raise NetletError(
+                f"This model forecasts series from their history, and is used as: {how}. Its score is the backtest in "
+                "its report, and it cannot be exported."
+            )
         features, drift = Preprocessor.restore(state["preprocessor"]), state["drift"]
         return cls(
             features,

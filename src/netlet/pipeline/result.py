@@ -54,10 +54,10 @@ class FitResult:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "FitResult":
-        return read_file(path, cls._restore)
+        return read_file(path, cls.restore)
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> "FitResult":
+    def restore(cls, state: dict[str, Any]) -> "FitResult":
         settings = state["settings"] | {"device": None}  # this machine may not have it
         if isinstance(weights := settings["class_weight"], list):
             settings["class_weight"] = {label_from_json(label): weight for label, weight in weights}

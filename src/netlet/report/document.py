@@ -45,7 +45,11 @@ def report_html(model: Any, *, title: str = "", command: str = "", test_metrics:
 
 
 def notebook_html(model: Any) -> str:
-    """The report in a frame, which keeps its styles and scripts apart from the notebook's."""
+    return framed(report_html(model))
+
+
+def framed(page: str) -> str:
+    """A report in a frame, which keeps its styles and scripts apart from the notebook's."""
     style = "width: 100%; height: 720px; border: 1px solid #e2e6ee; border-radius: 8px"
-    page = html.escape(report_html(model))
+    page = html.escape(page)
     return f'<iframe title="netlet report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'

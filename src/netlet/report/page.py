@@ -33,6 +33,14 @@ class Chart(Block):
 
 
 @dataclass
+class Picker(Chart):
+    """A chart whose traces the reader picks from a list."""
+
+    label: str = ""
+    choices: Sequence[tuple[str, list[dict[str, Any]]]] = ()
+
+
+@dataclass
 class Table(Block):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]

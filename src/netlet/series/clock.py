@@ -12,7 +12,9 @@ HOUR, WEEK, YEAR = 3_600, 7 * DAY, 365.2425 * DAY
 FIRST_WEEKDAY, LAST_WEEKDAY = 0, 32  # as a day of the month
 _MONDAY = -3 * DAY
 _UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
-_ROUND_STEPS = np.r_[np.outer([1, 60], [1, 2, 5, 10, 15, 20, 30]).ravel(), HOUR * np.array([1, 2, 3, 4, 6, 12, 24, 168])]
+_ROUND_STEPS = np.r_[
+    np.outer([1, 60], [1, 2, 5, 10, 15, 20, 30]).ravel(), HOUR * np.array([1, 2, 3, 4, 6, 12, 24, 168])
+]
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MOST = 0.8  # of the gaps or times, for a pattern to count as the rule
 

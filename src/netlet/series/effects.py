@@ -72,8 +72,13 @@ class Effects:
         """Each cell's effect, in the `effect_units` of its series."""
         if not self.coefficients.any():
             return np.zeros(len(panel.values))
-        numbers, chunks = lingering(panel, known_numbers(panel)), np.array_split(np.arange(len(panel.values)), len(panel.values) // CHUNK + 1)
-        return np.concatenate([self.terms.of(panel, numbers, cells) @ self.coefficients for cells in chunks]) - self.mean
+        numbers, chunks = (
+            lingering(panel, known_numbers(panel)),
+            np.array_split(np.arange(len(panel.values)), len(panel.values) // CHUNK + 1),
+        )
+        return (
+            np.concatenate([self.terms.of(panel, numbers, cells) @ self.coefficients for cells in chunks]) - self.mean
+        )
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
@@ -98,7 +103,7 @@ def known_numbers(panel: Panel) -> np.ndarray:
 
 
 def lingering(panel: Panel, numbers: np.ndarray) -> np.ndarray:
-    """The numbers, and then the mean of each over the steps just before, since heat or a promotion has after-effects."""
+    """The numbers, and then the mean of each over the steps just before, since heat or an offer may linger."""
     before = np.maximum(np.arange(len(numbers)) - 1, panel.starts)
     means = (Windows(values, panel.starts).mean(before, LINGERING) for values in numbers.T)
     return np.column_stack([numbers, *(each.astype(np.float32) for each in means)])

@@ -1,8 +1,8 @@
 """A network's inputs for pairs of an origin and a later target cell. Nothing here reads a value past the origin.
 
 The history is raised to a power, and the effects and seasons are taken out. What is left gives a level, and with the
-target's own effects and seasons that makes a simple forecast, the base. The network says how far the truth will lie from
-the base, as a weighted sum of the *signals*, in units of the series' own recent changes.
+target's own effects and seasons that makes a simple forecast, the base. The network says how far the truth will lie
+from the base, as a weighted sum of the *signals*, in units of the series' own recent changes.
 """
 
 from dataclasses import asdict, dataclass
@@ -163,7 +163,11 @@ class Features:
         scale = 0.7 * filled(errors[1], overall) + 0.3 * overall + 0.02 * filled(raw_jumps)
         scale = np.where((scale > FLAT) & ~(raw_jumps <= FLAT), scale, 0)
         sizes = np.array([errors[0], errors[2], jumps, raw_jumps, np.abs(level) * self.recipe.power / 4])
-        state = [np.log(ratio(sizes, scale, 1) + 0.05) / 2, 4 / np.sqrt(ages + 3), 2 * self.zeros.mean(origins, self.memory)]
+        state = [
+            np.log(ratio(sizes, scale, 1) + 0.05) / 2,
+            4 / np.sqrt(ages + 3),
+            2 * self.zeros.mean(origins, self.memory),
+        ]
         return level, scale, levels, np.array(slopes), np.vstack(state)
 
     def _seasonal(
@@ -177,7 +181,9 @@ class Features:
             usual = filled(trimmed_mean(lags))
             total = total + pattern.strengths[origins] * usual
             back = (pattern.cycles_back(origins, targets) * season.period).round().astype(np.int64)
-            neighbours = [self.panel.at(self.rest, np.minimum(targets - back + side, origins), origins) for side in (-1, 1)]
+            neighbours = [
+                self.panel.at(self.rest, np.minimum(targets - back + side, origins), origins) for side in (-1, 1)
+            ]
             # What followed the same point of the last cycle, whose level may have been another.
             then = np.maximum(origins - back, self.panel.starts[origins])
             width = max(season.width // 4, 1)

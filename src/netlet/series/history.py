@@ -64,13 +64,19 @@ def check_repeats(rows: Rows, table: pl.DataFrame, time: str, keys: list[str], t
     example = str(table[time][int(rows.places[repeats[0]])])[:60]
     others = [each.name for each in table if each.name not in (time, target, *keys) and holds_single_values(each)]
     some = table[np.sort(rows.places)[:200_000]]
-    others = sorted((name for name in others if some[name].n_unique() <= len(some) / 2), key=lambda x: some[x].n_unique())
+    others = sorted(
+        (name for name in others if some[name].n_unique() <= len(some) / 2), key=lambda x: some[x].n_unique()
+    )
     tried = ([*keys, *names] for count in (1, 2) for names in combinations(others[:_MOST_KEYS_TRIED], count))
     enough = next((names for names in tried if some.n_unique([time, *names]) == len(some)), None)
-    advice = f"add {option('series', enough)}" if enough else f"name the columns that tell them apart with {option('series')}"
+    advice = (
+        f"add {option('series', enough)}"
+        if enough
+        else f"name the columns that tell them apart with {option('series')}"
+    )
     raise NetletError(
         f"Times repeat in {time!r}{f' for the same {quoted(keys)}' if keys else ''}: {counted(len(repeats), 'row')}, "
-        f"such as {example!r}. If the table holds several series, {advice}. Otherwise add up or remove the repeated rows."
+        f"such as {example!r}. If the table holds several series, {advice}. Otherwise add up or remove such rows."
     )
 
 

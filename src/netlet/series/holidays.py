@@ -14,6 +14,7 @@ LEAST_EVIDENCE = 4.0  # in standard errors; about a thousand days are tried
 MOST_HOLIDAYS = 40
 SAMPLE = 300_000  # cells
 _NONE = -1_000
+_AROUND_EASTER = {-2: "Good Friday", -1: "Easter Eve", 0: "Easter Sunday", 1: "Easter Monday"}
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 
 
@@ -26,7 +27,7 @@ class Holiday:
     def name(self) -> str:
         month, rest = divmod(self.key, 100)
         if self.rule == "easter":
-            return f"Easter {self.key:+} days" if self.key else "Easter"
+            return _AROUND_EASTER.get(self.key, f"{abs(self.key)} days {'after' if self.key > 0 else 'before'} Easter")
         if self.rule == "monthly":
             return f"day {self.key} of each month" if self.key else "the last day of each month"
         if self.rule == "date":
@@ -45,7 +46,9 @@ def day_keys(days: np.ndarray) -> dict[str, np.ndarray]:
         "date": month + day + 1,
         "weekday": month + day // 7 * 10 + weekday,
         "last": np.where(left < 7, month + weekday, _NONE),
-        "easter": np.where((from_easter >= -48) & (from_easter <= 60), from_easter, _NONE),  # Carnival to Corpus Christi
+        "easter": np.where(
+            (from_easter >= -48) & (from_easter <= 60), from_easter, _NONE
+        ),  # Carnival to Corpus Christi
         "monthly": np.where(left == 0, 0, day + 1),
     }
 

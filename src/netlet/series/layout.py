@@ -66,12 +66,16 @@ class Layout:
         time = find_column(time, table.columns, option("time"))
         keys = list(dict.fromkeys(find_column(name, table.columns, option("series")) for name in series))
         if len({target, time, *keys}) < 2 + len(keys):
-            raise NetletError(f"{option('target')}, {option('time')} and {option('series')} must name different columns.")
+            raise NetletError(
+                f"{option('target')}, {option('time')} and {option('series')} must name different columns."
+            )
         types = {find_column(name, table.columns, option("types")): kind for name, kind in settings.types.items()}
         types |= {find_column(name, table.columns, option("drop")): "ignored" for name in settings.drop}
         specs = _target_spec(table, target, types), time_spec(table[time], given_type(time, types), table)
         grid = place_rows(table, future, *specs, keys, horizon, None)
-        history = table.drop(target, time, *keys)[grid.history.places] if table.width > 2 + len(keys) else pl.DataFrame()
+        history = (
+            table.drop(target, time, *keys)[grid.history.places] if table.width > 2 + len(keys) else pl.DataFrame()
+        )
         others = _other_specs(history, types)
         given = {spec.name: _given_share(grid, spec) for spec in others if spec.kind != "ignored"}
         known = [spec for spec in others if given.get(spec.name, 0) >= 0.5]
@@ -83,7 +87,9 @@ class Layout:
             findings.append(Finding("future", few, text))
         layout = cls(*specs, keys, grid.clock, ahead, behind)
         reading = layout._read(grid, is_training=True)
-        return layout, replace(reading, findings=list({each.text: each for each in reading.findings + findings}.values()))
+        return layout, replace(
+            reading, findings=list({each.text: each for each in reading.findings + findings}.values())
+        )
 
     def read(self, table: pl.DataFrame, future: pl.DataFrame | None, horizon: int) -> Reading:
         """Newer history, or other series."""
@@ -147,8 +153,8 @@ def _other_specs(history: pl.DataFrame, types: Mapping[str, str]) -> list[Column
     ]
     if (count := sum(spec.kind != "ignored" for spec in specs)) > MOST_COLUMNS:
         raise NetletError(
-            f"There are {counted(count, 'other column')}, and a forecast takes at most {MOST_COLUMNS}. Leave some out with "
-            f"{option('drop')}. If each is a series, put them below one another, and use {option('series')}."
+            f"There are {counted(count, 'other column')}, and a forecast takes at most {MOST_COLUMNS}. Leave some "
+            f"out with {option('drop')}. If each is a series, stack them, and use {option('series')}."
         )
     return specs
 

@@ -139,7 +139,9 @@ def find_seasons(panel: Panel, values: np.ndarray) -> list[Season]:
         judged = [_judged(panel, values, Season("", period), LEAST_UNNAMED_GAIN) for period in periods]
         if (best := max((gain for gain, _ in judged), default=0)) <= LEAST_UNNAMED_GAIN:
             break
-        seasons.append(next(season for gain, season in judged if gain > max(0.85 * best, LEAST_UNNAMED_GAIN)))  # rather than a multiple of it
+        seasons.append(
+            next(season for gain, season in judged if gain > max(0.85 * best, LEAST_UNNAMED_GAIN))
+        )  # rather than a multiple of it
         values = Pattern(panel, values, seasons[-1]).rest()
     return seasons
 

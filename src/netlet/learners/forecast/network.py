@@ -17,10 +17,10 @@ from netlet.model.forecast import CHUNK, LARGEST_OUTPUT, SIMPLE_DRIFT, step_fact
 from netlet.parallel.workers import Progress
 from netlet.series.features import CONTEXT, INPUTS, SIGNALS, Examples, Features
 from netlet.series.layout import Layout
-from netlet.tasks.regression import Regression
 from netlet.settings import Settings
 from netlet.tasks.base import Task
 from netlet.tasks.losses import Loss
+from netlet.tasks.regression import Regression
 from netlet.training.optimizers import new_optimizer
 
 BATCH = 256
@@ -90,7 +90,9 @@ class ForecastLearner(Learner):
         signs = np.where(random.random(len(target)) < MIRRORED, -1, 1).astype(np.float32)
         examples.batch[SIGNALS][:] *= signs[:, None]
         target *= signs
-        job = Job(examples.batch, target[:, None], None, np.zeros(1), Fold.of_training(rows), 0, options, blocks=targets)
+        job = Job(
+            examples.batch, target[:, None], None, np.zeros(1), Fold.of_training(rows), 0, options, blocks=targets
+        )
         seeds = random.integers(2**31, size=options.networks if len(rows) >= BATCH // 4 else 0)
         return [replace(job, seed=int(each)) for each in seeds], coefficients
 

@@ -19,7 +19,9 @@ BLOCKS = 4  # of time, which choose the penalty
 MOST_LEAD = 60  # steps
 
 
-def fit_recipes(panel: Panel, horizon: int, powers: tuple[float, ...], proportional: bool, past_codes: int) -> list[Recipe]:
+def fit_recipes(
+    panel: Panel, horizon: int, powers: tuple[float, ...], proportional: bool, past_codes: int
+) -> list[Recipe]:
     """One for each power. They share the seasons and holidays that the first shows."""
     cells = subsample(panel.observed, SAMPLE)
     numbers = np.hstack([panel.known[NUMBERS][cells], panel.past[NUMBERS][cells]])
@@ -53,7 +55,10 @@ def _effects(
     panel: Panel, terms: Terms, values: np.ndarray, units: np.ndarray, cells: np.ndarray, seasons: list[Season]
 ) -> Effects:
     """A robust ridge regression of changes over one season, in which the level and the season cancel."""
-    numbers, lag = lingering(panel, known_numbers(panel)), main_period([each for each in seasons if each.name != "year" or each.width < 13])
+    numbers, lag = (
+        lingering(panel, known_numbers(panel)),
+        main_period([each for each in seasons if each.name != "year" or each.width < 13]),
+    )
     typical = terms.of(panel, numbers, cells[:: len(cells) // 2_000 + 1]).mean(0)
     changes = ratio(values[cells] - panel.at(values, cells - lag, cells), units[cells], np.nan)
     sizes = panel.series_means(np.abs(changes), cells)
@@ -74,7 +79,9 @@ def _effects(
         identity, least, coefficients = np.eye(len(typical)), np.abs(target).sum() * 0.998, np.zeros(len(typical))
         for penalty in PENALTIES:
             others = np.linalg.solve(grams.sum(0) - grams + penalty * identity, (sums.sum(0) - sums)[..., None])[..., 0]
-            loss = sum(np.abs(target[rows] - design[rows] @ own).sum() for rows, own in zip(blocks, others, strict=True))
+            loss = sum(
+                np.abs(target[rows] - design[rows] @ own).sum() for rows, own in zip(blocks, others, strict=True)
+            )
             if loss < least:
                 least, coefficients = loss, np.linalg.solve(grams.sum(0) + penalty * identity, sums.sum(0))
         robust = limit / np.maximum(np.abs(target - design @ coefficients), limit)  # Huber's weights

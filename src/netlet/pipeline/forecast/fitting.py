@@ -25,7 +25,7 @@ from netlet.settings import Settings, thread_count
 from netlet.training.devices import named_device
 
 FEWEST_VALUES = 4  # in the longest series
-SHOWN_SERIES, SHOWN_BACKTESTS = 50, 4
+SHOWN_SERIES, SHOWN_STEPS, SHOWN_BACKTESTS = 500, 10_000, 3
 
 
 @dataclass
@@ -65,9 +65,9 @@ def fit_forecast(
     named_device(settings.device or "cpu")
     fitter = Fitter(ForecastLearner(settings, layout), horizon, settings.seed(), threads)
     options, cutoffs = RunOptions(threads, settings.engine), backtest.cutoffs(panel, horizon, fitter.learner.plan.folds)
-    drawn = _largest_series(panel)
+    drawn = _largest_series(panel, int(np.clip(SHOWN_STEPS // horizon, 10, SHOWN_SERIES)))
     shown_origins, shown_targets = backtest.pairs(panel, _shown_origins(panel, drawn, horizon, cutoffs[0]), horizon)
-    shown_answers, trials, answers = np.empty((3, len(shown_origins))), list[Trials](), []
+    shown_predicted, trials, answers = np.empty(len(shown_origins)), list[Trials](), []
 
     def stage(place: int) -> Progress:
         return lambda share: progress((place + share) / (len(cutoffs) + 1))
@@ -85,7 +85,7 @@ def fit_forecast(
             if not len(earlier.targets):
                 given[1:] = np.nan  # there are no errors yet to make intervals from
             answers.append(given[:, : len(origins)])
-            shown_answers[:, own] = given[:, len(origins) :]
+            shown_predicted[own] = given[0, len(origins) :]
         tested = Trials.joined(trials)
         if not len(tested.targets):
             raise NetletError("No series has two values within a horizon of each other late in the history to test on.")
@@ -99,16 +99,26 @@ def fit_forecast(
     engine = "solver" if not fitter.trained else "torch" if reason else "native"
     seed = settings.random_state if isinstance(settings.random_state, int | np.integer) else None
     saved = {"effort": settings.effort, "drop": settings.drop, "types": settings.types, "engine": settings.engine}
-    shown = Shown(reading, forecast, drawn, shown_origins, shown_targets, shown_answers)
+    shown = Shown(reading, forecast, drawn, shown_origins, shown_targets, shown_predicted)
     sizes = len(panel.observed), len(panel.lasts)
     return ForecastResult(
-        model, saved | {"random_state": seed}, scores, by_step, findings, engine, reason, *sizes, shown, perf_counter() - started
+        model,
+        saved | {"random_state": seed},
+        scores,
+        by_step,
+        findings,
+        engine,
+        reason,
+        *sizes,
+        shown,
+        perf_counter() - started,
     )
 
 
-def _largest_series(panel: Panel) -> np.ndarray:
+def _largest_series(panel: Panel, count: int) -> np.ndarray:
+    """In the order of their keys."""
     totals = np.bincount(panel.series[panel.observed], np.abs(panel.values[panel.observed]))
-    return np.argsort(-totals, kind="stable")[:SHOWN_SERIES]
+    return np.sort(np.argsort(-totals, kind="stable")[:count])
 
 
 def _shown_origins(panel: Panel, series: np.ndarray, horizon: int, first: int) -> np.ndarray:

@@ -9,12 +9,13 @@ import polars as pl
 
 from netlet.errors import NetletError
 from netlet.evaluation.results import Scores
-from netlet.findings import Finding, as_dicts
+from netlet.findings import Finding, as_dicts, quoted
 from netlet.model.file import read_file, write_file
 from netlet.model.forecast import ForecastModel
 from netlet.series.layout import Reading
 from netlet.terms import term
 
+_USES = {"known": "Columns known in advance", "past": "Columns whose past is used", "ignored": "Ignored columns"}
 _PLAIN = ("options", "by_step", "engine", "engine_reason", "rows", "series")
 
 
@@ -27,7 +28,7 @@ class Shown:
     series: np.ndarray  # those that the report draws
     origins: np.ndarray  # of their backtests that do not overlap
     targets: np.ndarray
-    answers: np.ndarray  # (3, rows)
+    predicted: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,19 @@ class ForecastResult:
     series: int
     shown: Shown | None = None
     seconds: float = 0.0  # not saved, so that a seed repeats a file byte for byte
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What the model found, for people."""
+        model = self.model
+        facts = {
+            "Step": model.layout.clock.name,
+            "Seasons": " and ".join(season.description for season in model.seasons) or "none",
+            "Days that stand out": ", ".join(model.holidays),
+        }
+        for use, heading in _USES.items():
+            facts[heading] = quoted([name for name, own in model.layout.uses.items() if own == use])
+        return {heading: text for heading, text in facts.items() if text}
 
     def without_rows(self) -> Self:
         return replace(self, shown=None, findings=[replace(each, private="") for each in self.findings])

@@ -69,7 +69,9 @@ def findings(panel: Panel, scores: Scores, tested: int, horizon: int, target: st
     """`tested` is the farthest step ahead that a backtest reached."""
     found, key = [], "mase" if "mase" in scores.metrics else "mae"
     if scores.metrics[key] > scores.baselines[NAIVE][key] * 1.02:
-        found.append(Finding("baseline", [], "In the backtests, the seasonal naive forecast did better than the model."))
+        found.append(
+            Finding("baseline", [], "In the backtests, the seasonal naive forecast did better than the model.")
+        )
     if tested < horizon:
         text = (
             f"The history is too short to test more than {counted(tested, 'step')} ahead. Later forecasts and their "
@@ -79,7 +81,9 @@ def findings(panel: Panel, scores: Scores, tested: int, horizon: int, target: st
     series = panel.series[panel.observed]
     counts, zeros = np.bincount(series), np.bincount(series, panel.values[panel.observed] == 0)
     if short := int((counts < SHORT_SERIES).sum()):
-        text = f"{short:,} of {len(counts):,} series had under {SHORT_SERIES} values, which give little more than a level."
+        text = (
+            f"{short:,} of {len(counts):,} series had under {SHORT_SERIES} values, which give little more than a level."
+        )
         found.append(Finding("short", [], text))
     if sparse := int(((zeros > counts / 2) & (zeros < counts)).sum()):
         text = (
