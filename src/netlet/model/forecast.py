@@ -20,7 +20,6 @@ from netlet.settings import is_whole
 from netlet.terms import option
 
 METHODS = ("network", "linear", "simple")  # of each variant; the seasonal naive forecast comes after them all
-SIMPLE_DRIFT = 0.5  # of the long trend, as in the theta method
 LARGEST_OUTPUT = 30.0
 CHUNK = 100_000  # forecasts whose inputs are held at once
 
@@ -35,11 +34,11 @@ class Variant:
 
     def outputs(self, examples: Examples, options: RunOptions) -> np.ndarray:
         """(methods, rows)"""
-        batch, simple = examples.batch, SIMPLE_DRIFT * examples.drift
+        batch, simple = examples.batch, np.zeros(len(examples.base))
         network, shares = simple, np.ones((len(self.members), 1), np.float32)
         if self.members:
             network = weighted_outputs(self.members, shares / len(shares), batch, options)[:, 0]
-        linear = simple + (batch[SIGNALS] @ self.coefficients.T * step_factors(examples)).sum(1)
+        linear = (batch[SIGNALS] @ self.coefficients.T * step_factors(examples)).sum(1)
         return np.clip([network, linear, simple], -LARGEST_OUTPUT, LARGEST_OUTPUT)
 
 

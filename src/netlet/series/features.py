@@ -1,6 +1,6 @@
 """A network's inputs for pairs of an origin and a later target cell. Nothing here reads a value past the origin.
 
-The history is raised to a power, and the effects and seasons are taken out. What is left gives a level, and with the
+The history is raised to a power, and the effects and seasons are taken out. What is left gives a level and a trend, and with the
 target's own effects and seasons that makes a simple forecast, the base. The network says how far the truth will lie
 from the base, as a weighted sum of the *signals*, in units of the series' own recent changes.
 """
@@ -21,6 +21,10 @@ SIGNALS, CONTEXT = "signals", "context"
 INPUTS = (SIGNALS, CONTEXT, CODES)
 STEP_FEATURES = 3  # the first of the context
 LEVELS, RECENT = 9, 15
+# Of the simple forecast, chosen by backtests: the share of any trend that goes on, and the t statistic, squared, at
+# which half of the rest does.
+TREND, STEADY = 0.4, 9
+_LEVEL_WIDTHS = slice(1, 6)
 FLAT = 1e-9  # of a series' size: smaller changes are rounding
 LARGEST_SIGNAL = 20.0
 
@@ -53,15 +57,14 @@ class Examples:
     batch: Batch
     base: np.ndarray
     scale: np.ndarray  # 0 where the series has been constant
-    drift: np.ndarray  # what the long trend adds by the target, in units of the scale
 
     @classmethod
     def joined(cls, parts: list["Examples"]) -> "Examples":
         batch = {name: np.concatenate([each.batch[name] for each in parts]) for name in INPUTS}
-        return cls(batch, *np.hstack([[each.base, each.scale, each.drift] for each in parts]))
+        return cls(batch, *np.hstack([[each.base, each.scale] for each in parts]))
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(take(self.batch, rows), self.base[rows], self.scale[rows], self.drift[rows])
+        return Examples(take(self.batch, rows), self.base[rows], self.scale[rows])
 
 
 def raised(panel: Panel, power: float) -> tuple[np.ndarray, np.ndarray]:
@@ -95,8 +98,9 @@ class Features:
             is_left = pattern.is_known(cells) & (season.strength > 0)
             floors = np.maximum(floors, np.where(is_left, panel.starts + season.width - 1, 0))
         self.rest, self.levels = rest, Windows(rest, floors)
+        self.widths = np.geomspace(1, self.memory, LEVELS).round().astype(int)
         self.plain = Windows(self.adjusted, panel.starts)
-        reach = max(min(recipe.horizon, self.memory // 4), 2)
+        self.reach = reach = max(recipe.horizon, 4)
         before = self.levels.mean(np.maximum(cells - reach // 2, floors), reach // 2)
         self.errors = Windows(np.where(cells > floors, np.abs(rest - before), np.nan), panel.starts)
         self.jumps, self.raw_jumps = (
@@ -109,13 +113,15 @@ class Features:
     def of(self, origins: np.ndarray, targets: np.ndarray) -> Examples:
         """Each origin must have a value."""
         distinct, places = np.unique(origins, return_inverse=True)
-        level, scale, levels, slopes, state = (each[..., places] for each in self._at_origins(distinct))
+        (level, levels), slopes = self._levels(distinct), self._slopes(distinct)
+        shared = level, levels, slopes, *self._noise(distinct, level), *self._simple(distinct, levels[0], slopes[-1])
+        level, levels, slopes, scale, state, start, slope = (each[..., places] for each in shared)
         ahead, horizon = targets - origins, self.recipe.horizon
         seen = np.minimum(ahead, horizon)
+        reach = seen + np.sqrt(horizon * ahead) - np.sqrt(horizon * seen)  # trends fade past what training saw
         effect = self.units[origins] * self.effects[targets]
         seasonal, patterns, known = self._seasonal(origins, targets, level)
-        drifts = slopes * (seen + np.sqrt(horizon * ahead) - np.sqrt(horizon * seen))  # damped past what training saw
-        signals = ratio(filled(np.vstack([levels, drifts, *patterns, effect])), scale)
+        signals = ratio(filled(np.vstack([levels, slopes * reach, start, slope * reach, *patterns, effect])), scale)
         columns, changes = self._other_columns(origins, targets)
         signals = np.vstack([signals.clip(-LARGEST_SIGNAL, LARGEST_SIGNAL), *changes])
         steps = [2 * seen / horizon - 1, 2 / np.sqrt(seen) - 1, 2 * np.log(seen) / np.log(horizon + 1) - 1]
@@ -126,7 +132,7 @@ class Features:
             CONTEXT: np.ascontiguousarray(filled(context).clip(-4, 4).T, np.float32),
             CODES: codes.astype(np.int32),
         }
-        return Examples(batch, level + seasonal + effect, scale, signals[len(levels) + len(drifts) - 1])
+        return Examples(batch, level + seasonal + effect + start + slope * reach, scale)
 
     def scaled(self, examples: Examples, targets: np.ndarray) -> np.ndarray:
         """The true values as a network should give them."""
@@ -136,39 +142,53 @@ class Features:
         values = (examples.base + outputs * examples.scale) * self.sizes[origins]
         return np.where(examples.scale > 0, signed_power(values, 1 / self.recipe.power), self.panel.values[origins])
 
-    def _at_origins(self, origins: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The level and the scale; other estimates of the level, and of the slope; and how the series behaves."""
-        floors, ages = self.levels.floors[origins], origins - self.panel.starts[origins] + 1
-        widths = np.geomspace(1, self.memory, LEVELS).round().astype(int)
-        means = np.array([self.levels.mean(origins, width) for width in widths])
-        level = means[1:6].mean(0)
-        cells = origins - np.arange(RECENT)[:, None]
-        recent = filled(np.where(cells >= floors, self.rest[np.maximum(cells, 0)], np.nan), level)
+    def _levels(self, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The level, and how far other estimates lie from it, of which the first is the last value."""
+        means = np.array([self.levels.mean(origins, width) for width in self.widths])
+        level, cells = means[_LEVEL_WIDTHS].mean(0), origins - np.arange(RECENT)[:, None]
+        recent = filled(np.where(cells >= self.levels.floors[origins], self.rest[np.maximum(cells, 0)], np.nan), level)
         medians = [np.sort(recent[:count], 0)[count // 2] for count in (3, 7, RECENT)]
         plain = [self.plain.mean(origins, width) for width in (1, 3, self.memory // 4, None)]
-        levels = np.vstack([means, recent[1:3], *medians, *plain]) - level
+        return level, np.vstack([means, recent[1:3], *medians, *plain]) - level
 
-        slopes = []
-        for width in (*widths[[4, 6, 8]], 3 * self.memory):
+    def _slopes(self, origins: np.ndarray) -> np.ndarray:
+        """Over longer and longer spans. One from few steps is trusted less, the farther it has to reach."""
+        floors, slopes = self.levels.floors[origins], []
+        for width in (*self.widths[[4, 6, 8]], 3 * self.memory):
             span = np.minimum(width, origins - floors)
             part = np.maximum(span // 3, 1)
             earlier = self.levels.mean(np.maximum(origins - span + part - 1, floors), part)
             change = self.levels.mean(origins, part) - earlier
-            # A slope from few steps is trusted less, the farther it has to reach.
             slopes.append(change / np.maximum(span - part + 1, self.recipe.horizon / 2))
+        return filled(np.array(slopes))
 
+    def _noise(self, origins: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scale, and the context that tells how the series behaves."""
         jumps, raw_jumps = self.jumps.mean(origins, self.memory), self.raw_jumps.mean(origins)
         errors = [self.errors.mean(origins, width) for width in (self.memory // 4, self.memory, None)]
         overall = filled(errors[2], filled(raw_jumps))
         scale = 0.7 * filled(errors[1], overall) + 0.3 * overall + 0.02 * filled(raw_jumps)
         scale = np.where((scale > FLAT) & ~(raw_jumps <= FLAT), scale, 0)
         sizes = np.array([errors[0], errors[2], jumps, raw_jumps, np.abs(level) * self.recipe.power / 4])
-        state = [
-            np.log(ratio(sizes, scale, 1) + 0.05) / 2,
-            4 / np.sqrt(ages + 3),
-            2 * self.zeros.mean(origins, self.memory),
-        ]
-        return level, scale, levels, np.array(slopes), np.vstack(state)
+        youth = 4 / np.sqrt(origins - self.panel.starts[origins] + 4)
+        zeros = 2 * self.zeros.mean(origins, self.memory)
+        return scale, np.vstack([np.log(ratio(sizes, scale, 1) + 0.05) / 2, youth, zeros])
+
+    def _simple(self, origins: np.ndarray, last: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The start and the slope of the simple forecast, given how far the `last` value lies from the level.
+
+        A smooth series starts near its last value. As in the theta method only part of a trend goes on.
+        """
+        jumps, span = filled(self.jumps.mean(origins, self.memory)), origins - self.levels.floors[origins]
+        roughness = filled(ratio(jumps, self.errors.mean(origins, self.memory), 1), 1)
+        # The roughness of pure noise is about 1.2, and that of a random walk falls with the root of the reach.
+        wandering = ratio(np.ones(len(span)), roughness**2 * self.reach / 2, 1)
+        smoothness = np.minimum(1.2 - roughness, wandering).clip(0, 1)
+        steadiness = np.square(ratio(slope, jumps)).clip(max=1)
+        evidence = steadiness * np.minimum(span, 3 * self.memory) / (1.01 - steadiness)  # its t statistic, squared
+        slope = slope * (TREND + (1 - TREND) * evidence / (evidence + STEADY))
+        lag = (np.minimum(self.widths[_LEVEL_WIDTHS, None], span + 1) - 1).mean(0) / 2
+        return smoothness * last + (1 - smoothness) * lag * slope, slope
 
     def _seasonal(
         self, origins: np.ndarray, targets: np.ndarray, level: np.ndarray

@@ -13,7 +13,7 @@ from netlet.encoders.preprocessor import Preprocessor
 from netlet.evaluation.splits import Fold
 from netlet.learners.base import Job, Learner, Plan, Trained, new_network
 from netlet.learners.loop import Schedule, train_network
-from netlet.model.forecast import CHUNK, LARGEST_OUTPUT, SIMPLE_DRIFT, step_factors
+from netlet.model.forecast import CHUNK, LARGEST_OUTPUT, step_factors
 from netlet.parallel.workers import Progress
 from netlet.series.features import CONTEXT, INPUTS, SIGNALS, Examples, Features
 from netlet.series.layout import Layout
@@ -25,6 +25,7 @@ from netlet.training.optimizers import new_optimizer
 
 BATCH = 256
 STEPS_AN_ORIGIN = 4  # that are drawn, since much of their inputs is shared
+FULL_RATE_VALUES = 25_000  # with fewer, the learning rate falls as their root
 LINEAR_ROWS, LINEAR_ROUNDS = 20_000, 3
 RECENCY = 0.5  # the chance of drawing an origin grows with this power of its rank in time
 MIRRORED = 0.3  # of the examples, which are turned upside down, so that a past run of luck is not taken for a rule
@@ -109,11 +110,12 @@ class ForecastLearner(Learner):
         network = new_network(config)
         network.layers.initialise(torch.Generator().manual_seed(job.seed))
         network.layers.dropout = chosen.dropout
-        optimizer = new_optimizer(
-            torch.optim.AdamW, network.parameters(), lr=chosen.lr, weight_decay=chosen.weight_decay, betas=(0.9, 0.95)
-        )
         # Every value is forecast from many origins, so it is the values that a network could learn by heart.
         values = len(np.unique(job.blocks))
+        lr = chosen.lr * min(values / FULL_RATE_VALUES, 1) ** 0.5
+        optimizer = new_optimizer(
+            torch.optim.AdamW, network.parameters(), lr=lr, weight_decay=chosen.weight_decay, betas=(0.9, 0.95)
+        )
         steps = int(np.clip(chosen.steps * (values / 100_000) ** 0.6, 10, 2 * chosen.steps))
         schedule = AbsoluteSchedule(steps, BATCH, checks=1, always_compiles=True)
         return train_network(self, job, progress, network, config, INPUTS, optimizer, schedule)
@@ -142,11 +144,11 @@ def _linear(examples: Examples, target: np.ndarray, values: int) -> np.ndarray:
     if not used.any():
         return coefficients
     design = (factors[:, :, None] * signals[:, None, used]).reshape(len(target), -1)
-    errors = wanted = (target - SIMPLE_DRIFT * examples.drift).astype(np.float32)
+    errors = target
     penalty = LINEAR_PENALTY * len(target) / values * np.eye(design.shape[1])
     for _ in range(LINEAR_ROUNDS):
         weighted = design.T / np.maximum(np.abs(errors), 0.3 * np.abs(errors).mean() + 1e-6)
-        solved = np.linalg.solve(weighted @ design + penalty, weighted @ wanted).astype(np.float32)
-        errors = wanted - design @ solved
+        solved = np.linalg.solve(weighted @ design + penalty, weighted @ target).astype(np.float32)
+        errors = target - design @ solved
     coefficients[:, used] = solved.reshape(len(coefficients), -1)
     return coefficients
