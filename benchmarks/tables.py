@@ -88,7 +88,7 @@ def measure(contender, folder, task):
     categories = list(train.select_dtypes(exclude="number"))
     make = partial(CONTENDERS[contender], classifies, categories)
     if contender in EFFORTS:
-        make().set_params(options={"steps": 50}).fit(train, target)  # leaves the compiled code in the cache
+        make().fit(train, target)  # leaves the compiled code in the cache
     else:
         train, test = for_peer(train, test, categories, fills_blanks=contender in ("mlp", "realmlp"))
 

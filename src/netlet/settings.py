@@ -109,6 +109,12 @@ class Settings:
     def adds_terms(self) -> bool:
         return self.polynomial > 1 or self.sinusoids > 0
 
+    @property
+    def shapes_the_network(self) -> bool:
+        """Whether the user asked for a certain network, which then gets no helpers."""
+        chosen = (self.hidden, self.activation, self.optimizer, self.lr, self.epochs, self.batch_size)
+        return any(each is not None for each in chosen) or self.model != "auto" or bool(self.options)
+
     def plain(self) -> "Settings":
         """For a helping learner, to which the user's choices for the network do not apply."""
         return Settings(self.effort, engine=self.engine, device=self.device)

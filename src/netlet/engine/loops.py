@@ -1,9 +1,10 @@
-"""Loops over arrays of integers, written with Python's operators and run as native code."""
+"""Loops over arrays, written with Python's operators and run as native code."""
 
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,9 @@ class IntExpr:
         flag = self.function.cast(self.value, "bool")
         return self.result(self.function.operate("where", flag, _value(then), _value(otherwise)))
 
+    def choose_float(self, then: "FloatExpr", otherwise: "FloatExpr") -> "FloatExpr":
+        return then.operate("where", self.function.cast(self.value, "bool"), then.value, otherwise.value)
+
     def at_most(self, limit: int) -> "IntExpr":
         return (self < limit).choose(self, limit)
 
@@ -70,19 +74,60 @@ class IntExpr:
         address = self.function.offset(self.value, dtype, index.value)
         self.function.store(self.function.cast(_value(number), dtype), address)
 
-    def loop(
-        self, start: "IntExpr | int", body: Callable[..., Sequence["IntExpr"]], *carried: "IntExpr | int"
-    ) -> list["IntExpr"]:
+    def read_float(self, index: "IntExpr | int", lanes: int = 1) -> "FloatExpr":
+        address = self.function.offset(self.value, "float32", _value(index))
+        return FloatExpr(self.function, self.function.load(address, "float32", lanes, pinned=True))
+
+    def write_float(self, index: "IntExpr", number: "FloatExpr | float") -> None:
+        self.function.store(_value(number), self.function.offset(self.value, "float32", index.value))
+
+    def loop(self, start: "IntExpr | int", body: Callable[..., Sequence[Any]], *carried: Any) -> list[Any]:
         """Run `body(turn, *carried)` from `start` up to this number. What it returns is carried on, and out."""
 
-        def turn(*values: Value) -> list[Value]:
-            return [each.value for each in body(*map(self.result, values))]
+        def wrapped(value: Value) -> IntExpr | FloatExpr:
+            return FloatExpr(self.function, value) if value.dtype == "float32" else self.result(value)
 
-        return list(map(self.result, self.function.loop(_value(start), self.value, turn, list(map(_value, carried)))))
+        def turn(*values: Value) -> list[Value]:
+            return [each.value for each in body(*map(wrapped, values))]
+
+        return list(map(wrapped, self.function.loop(_value(start), self.value, turn, list(map(_value, carried)))))
 
     def _intrinsic(self, name: str, *flags: Value) -> "IntExpr":
         call = self.function.call("i64", f"llvm.{name}.i64", self.value, *flags)
         return self.result(self.function.pure("int64", 1, call, self.value))
+
+
+def _float_operator(name: str) -> Callable[["FloatExpr", "FloatExpr"], "FloatExpr"]:
+    return lambda left, right: left.operate(name, left.value, right.value)
+
+
+@dataclass(frozen=True)
+class FloatExpr:
+    """A float32 in such a loop, or a vector of them."""
+
+    function: Function
+    value: Value
+
+    __add__ = _float_operator("add")
+    __sub__ = _float_operator("subtract")
+    __mul__ = _float_operator("multiply")
+    __truediv__ = _float_operator("divide")
+
+    def __lt__(self, other: "FloatExpr") -> IntExpr:
+        return IntExpr(self.function, self.function.cast(self.operate("less", self.value, other.value).value, "int64"))
+
+    def filled(self, number: float, lanes: int) -> "FloatExpr":
+        return FloatExpr(self.function, self.function.widen(constant(number, "float32"), lanes))
+
+    def sum(self) -> "FloatExpr":
+        """Of the lanes, which are a power of two."""
+        if (half := self.value.width // 2) == 0:
+            return self
+        halves = (self.function.shuffle(self.value, self.value, range(first, first + half)) for first in (0, half))
+        return self.operate("add", *halves).sum()
+
+    def operate(self, operation: str, *operands: Value) -> "FloatExpr":
+        return FloatExpr(self.function, self.function.operate(operation, *operands))
 
 
 def run(kernel: Callable[..., None], count: int, *arrays: np.ndarray) -> None:
@@ -102,5 +147,7 @@ def _compiled(kernel: Callable[..., None], arrays: int) -> tuple[Callable[..., N
     return ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * arrays)(code.address("kernel")), code
 
 
-def _value(number: IntExpr | int) -> Value:
-    return number.value if isinstance(number, IntExpr) else constant(number)
+def _value(number: IntExpr | FloatExpr | float) -> Value:
+    if isinstance(number, IntExpr | FloatExpr):
+        return number.value
+    return constant(number, "float32" if isinstance(number, float) else "int64")

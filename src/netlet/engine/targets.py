@@ -35,6 +35,13 @@ def current_target() -> Target:
     return _target(os.environ.get("NETLET_TARGET", "host"))
 
 
+def is_known_processor() -> bool:
+    try:
+        return bool(current_target())
+    except NotCompilable:
+        return False
+
+
 @functools.cache
 def _target(name: str) -> Target:
     triple = llvm.get_process_triple() + "-elf" * (os.name == "nt")  # the only format that the JIT loads there

@@ -30,6 +30,7 @@ class Plan:
     share: float = 0.2  # of the rows in each held-out set, at most 1 / folds
     refits: int = 0  # members of each variant to train on all rows, which are then saved instead of the folds'
     most_held: int = 20_000  # rows in each held-out set
+    least_gain: float = 0.0  # a variant that takes less than this share off the first folds' loss is trained no further
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Learner(ABC):
 
     subject: str  # as messages name it
     tunable = False
+    networks: int | None = None  # how many of the first variants a search may vary, if not all
 
     def __init__(self, settings: Settings, task: Task, features: Preprocessor, batch: Batch) -> None:
         self.settings, self.task, self.features = settings, task, features

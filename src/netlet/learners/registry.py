@@ -5,12 +5,20 @@ from netlet.learners.base import Learner
 from netlet.learners.embeddings import EmbeddingLearner
 from netlet.learners.pictures.network import PictureLearner
 from netlet.learners.stacking import StackingLearner
+from netlet.learners.table.blend import BlendLearner
 from netlet.learners.table.registry import TABLE_LEARNERS
 from netlet.learners.text.network import TextLearner
 from netlet.settings import Settings
 from netlet.tasks.base import Task
 
-LEARNERS: list[type[Learner]] = [EmbeddingLearner, PictureLearner, TextLearner, StackingLearner, *TABLE_LEARNERS]
+LEARNERS: list[type[Learner]] = [
+    EmbeddingLearner,
+    PictureLearner,
+    TextLearner,
+    StackingLearner,
+    BlendLearner,
+    *TABLE_LEARNERS,
+]
 
 
 def choose_learner(settings: Settings, task: Task, features: Preprocessor) -> type[Learner]:

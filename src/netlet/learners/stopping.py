@@ -31,7 +31,7 @@ class EarlyStopping:
         self.state: dict[str, Tensor] = {}
         self.curve = Curve()
 
-    def check(self, network: nn.Module, outputs: np.ndarray, epoch: float, train_losses: np.ndarray) -> bool:
+    def check(self, network: nn.Module | None, outputs: np.ndarray, epoch: float, train_losses: np.ndarray) -> bool:
         """Note the network's `outputs` for the held-out rows, and return whether training may end here."""
         if not (train_loss := float(np.mean(train_losses, dtype=float))) < LARGEST_LOSS + outputs.shape[1]:
             raise Diverged
@@ -45,7 +45,8 @@ class EarlyStopping:
         for choice in np.flatnonzero(better):
             self.outputs[choice] = outputs
         if better[-1]:
-            self.state = {name: value.detach().clone() for name, value in network.state_dict().items()}
+            weights = {} if network is None else network.state_dict()  # trees can be cut back afterwards
+            self.state = {name: value.detach().clone() for name, value in weights.items()}
             self.curve.kept = epoch
         self.curve.epochs.append(epoch)
         self.curve.train.append(train_loss)

@@ -21,6 +21,8 @@ class NetworkType:
 NETWORKS = {
     "table": NetworkType("netlet.nets.table:TableNetwork"),
     "linear": NetworkType("netlet.nets.linear:LinearTable"),
+    "trees": NetworkType("netlet.nets.trees:ObliviousTrees"),
+    "log link": NetworkType("netlet.nets.link:LogLink"),
     "trend": NetworkType("netlet.nets.trend:TrendNetwork"),
     "text": NetworkType("netlet.nets.text:TextNetwork"),
     "head": NetworkType("netlet.nets.head:Head"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from netlet.model.drift import DriftMonitor
 from netlet.model.model import Model
-from netlet.pipeline.cross_validation import CrossValidator, FoldResult, blend
+from netlet.pipeline.cross_validation import CrossValidator, FoldResult, blend, stacked
 from netlet.tasks.base import Task
 
 
@@ -15,21 +15,16 @@ def assemble(
 ) -> Model:
     """The `kept` members, weighted and calibrated by the held-out rows of the `judged` ones."""
     whole = validator.scaler(slice(None), validator.data.rows.training_weight)
-    factors = blend(
-        task.loss,
-        np.concatenate([each.outputs(-1) for each in judged], axis=1),
-        whole.neutral,
-        np.concatenate([each.job.target[each.job.fold.held] for each in judged]),
-        np.concatenate([each.job.weights(each.job.fold.held) for each in judged]),
-    )
+    outputs, target, weight = stacked(judged, kept[-1].places)
+    factors, kept = blend(task.loss, outputs, whole.neutral, target, weight), [x.only(kept[-1].places) for x in kept]
     used = np.flatnonzero(factors) if factors.any() else [0]
     # Each fold scaled the target by its own training rows.
-    weights = [factors[variant] / len(kept) * each.scaler.unit / whole.unit for each in kept for variant in used]
+    weights = [factors[variant] / len(kept) * each.scaler.unit / whole.unit for variant in used for each in kept]
     shift = np.mean([(each.scaler.origin - whole.origin) / whole.unit for each in kept], axis=0)
     return Model(
         validator.data.features,
         task,
-        members=[each.variants[variant].member for each in kept for variant in used],
+        members=[each.variants[variant].member for variant in used for each in kept],
         weights=np.array(weights, np.float32),
         offset=((1 - factors.sum()) * whole.neutral + shift).astype(np.float32),
         scaler=whole,

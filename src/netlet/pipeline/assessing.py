@@ -54,8 +54,8 @@ class Assessment:
             return 0.0
         chosen = [subsample(each.job.fold.held, DISAGREEMENT_ROWS // count) for each in self.results]
         rows, folds = np.concatenate(chosen), np.repeat(np.arange(count), list(map(len, chosen)))
-        batch = take(data.batch, rows)
-        outputs = np.array([each.mean_outputs(batch, self.validator.run_options) for each in self.results])
+        batch, options = take(data.batch, rows), self.validator.run_options
+        outputs = np.array([each.scaler.unscaled(each.blended(batch, options)) for each in self.results])
         # For each row: the outputs of the fold that held it out, and then those of the others.
         outputs = outputs[(folds + np.arange(count)[:, None]) % count, np.arange(len(rows))]
         alike = outputs[1:] if count > 2 else outputs
@@ -87,14 +87,14 @@ class Assessment:
         if not shares.any():
             return
         batch = take(data.batch, subsample(np.arange(len(data.rows)), EFFECT_ROWS))
-        usual = result.first_outputs(batch, options)
+        usual = result.blended(batch, options)
         for place in np.argsort(-shares)[: min(np.count_nonzero(shares), MOST_CATEGORIES)].tolist():
             first, end = features.blank_codes[place : place + 2]
             counts, codes = np.bincount(data.batch[CODES][:, place], minlength=end), batch[CODES].copy()
             # Each level counts by the root of its rows: an unknown one is no more like a common level than a rare one.
             weights = (codes[:, place] > 0) / np.sqrt(counts[codes[:, place]]) + 1e-12
             codes[:, place] = 0
-            change = (result.first_outputs({**batch, CODES: codes}, options) - usual) * result.scaler.unit
+            change = (result.blended({**batch, CODES: codes}, options) - usual) * result.scaler.unit
             levels = max(int(np.count_nonzero(counts[first:])), 2)  # a few levels say little of the next
             variance = np.average(np.square(change), 0, weights) * (levels + 1) / (levels - 1)
             yield CategoryEffect(place, first, counts[first:], variance)

@@ -1,8 +1,8 @@
 """Training a learner's variants on folds, and predicting the held-out rows honestly."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,18 +31,28 @@ class Candidate:
 class FoldResult:
     job: Job
     scaler: TargetScaler
+    loss: Loss
+    places: list[int]  # among the variants, of those that were trained
     variants: list[Trained]
+
+    def only(self, places: Sequence[int]) -> "FoldResult":
+        return replace(self, places=list(places), variants=[self.variants[self.places.index(at)] for at in places])
 
     def outputs(self, choice: int) -> np.ndarray:
         return np.stack([each.held_outputs[choice] for each in self.variants]).astype(float)
 
-    def first_outputs(self, batch: Batch, options: RunOptions) -> np.ndarray:
-        """The first variant's outputs for any rows."""
-        return self.variants[0].member.outputs(batch, options)
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        outputs, target, weight = stacked([self], self.places)
+        return blend(self.loss, outputs, self.job.neutral, target, weight)
 
-    def mean_outputs(self, batch: Batch, options: RunOptions) -> np.ndarray:
-        """The variants' average, unscaled."""
-        return self.scaler.unscaled(np.mean([each.member.outputs(batch, options) for each in self.variants], 0))
+    def blended(self, batch: Batch, options: RunOptions) -> np.ndarray:
+        """Scaled outputs for any rows, with the variants weighted by this fold's held-out rows."""
+        neutral = self.job.neutral.astype(np.float32)
+        total = np.tile(neutral, (len(batch[self.variants[0].member.inputs[0]]), 1))
+        for factor, each in zip(self._factors.tolist(), self.variants, strict=True):
+            total += factor and factor * (each.member.outputs(batch, options) - neutral)
+        return total
 
     def predictions(self, task: Task) -> np.ndarray:
         """For the scored rows: each part's predictions as its validators stopped, weighted and calibrated them."""
@@ -70,21 +80,22 @@ class CrossValidator:
         return RunOptions(self.threads, self.learner.settings.engine)
 
     def train(
-        self, folds: Sequence[Fold], progress: Progress, stops: Sequence[float] = (), round_: int = 0
+        self, folds: Sequence[Fold], progress: Progress, stops: Mapping[int, float] | None = None, round_: int = 0
     ) -> list[FoldResult]:
-        """Train each variant on each fold, up to its share of the schedule in `stops`. Each round has its own seeds."""
+        """Train the variants in `stops`, or all, each up to that share of its schedule. A round has its own seeds."""
         defaults = self.learner.variants
         variants = [replace(defaults[each.variant], **each.options) for each in self.candidates] or defaults
         seeds = np.random.default_rng([self.seed, round_]).integers(2**31, size=(len(folds), len(variants)))
-        prepared, threads = [self._job(fold) for fold in folds], threads_each(self.threads, seeds.size)
+        stops = stops or dict.fromkeys(range(len(variants)), 1.0)
+        prepared, threads = [self._job(fold) for fold in folds], threads_each(self.threads, len(folds) * len(stops))
         jobs = [
-            replace(job, options=options, stop=stop, seed=self._seed(job.fold, place, int(seed)), threads=threads)
+            replace(job, options=variants[at], stop=stop, seed=self._seed(job.fold, at, int(own[at])), threads=threads)
             for (job, _), own in zip(prepared, seeds, strict=True)
-            for place, (options, stop, seed) in enumerate(zip(variants, stops or [1.0] * len(own), own, strict=True))
+            for at, stop in stops.items()
         ]
-        trained, count = self._map(self.learner.train, jobs, progress), len(variants)
+        trained, count = self._map(self.learner.train, jobs, progress), len(stops)
         return [
-            FoldResult(jobs[at * count], scaler, trained[at * count : (at + 1) * count])
+            FoldResult(jobs[at * count], scaler, self.data.task.loss, [*stops], trained[at * count : (at + 1) * count])
             for at, (_, scaler) in enumerate(prepared)
         ]
 
@@ -132,6 +143,15 @@ class CrossValidator:
         workers = min(self.threads, len(jobs))
         with limited_threads(self.threads // workers):
             return map_jobs(function, jobs, workers, progress)
+
+
+def stacked(results: Sequence[FoldResult], places: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some variants' outputs for all held-out rows, and those rows' targets and weights."""
+    return (
+        np.concatenate([each.only(places).outputs(-1) for each in results], axis=1),
+        np.concatenate([each.job.target[each.job.fold.held] for each in results]),
+        np.concatenate([each.job.weights(each.job.fold.held) for each in results]),
+    )
 
 
 def blend(loss: Loss, outputs: np.ndarray, neutral: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:

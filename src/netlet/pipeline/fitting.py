@@ -24,6 +24,7 @@ from netlet.pipeline.cross_validation import CrossValidator
 from netlet.pipeline.dataset import Dataset
 from netlet.pipeline.importance import importances
 from netlet.pipeline.pretrained import learn_with_encoders
+from netlet.pipeline.racing import cross_validate
 from netlet.pipeline.result import FitResult
 from netlet.pipeline.rows import Roles
 from netlet.pipeline.search import Search
@@ -81,9 +82,9 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     training, refitting, unleaking, regrouping = (_stage(progress, work, place) for place in range(4))
     if search:
         validator = replace(validator, candidates=search.run(validator, split.folds, sum(work), progress))
-    results = kept = validator.train(split.folds, training)
+    results = kept = cross_validate(validator, split.folds, training)
     if refits:
-        stops = np.mean([[each.stop for each in result.variants] for result in results], axis=0).tolist()
+        stops = {at: float(np.mean([x.only([at]).variants[0].stop for x in results])) for at in results[-1].places}
         kept = validator.train([splits.Fold.of_training(np.arange(len(data.rows)))] * refits, refitting, stops, 1)
 
     assessed = Assessment(validator, split, results[-len(split.scored_folds) :])
@@ -108,14 +109,15 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     model = assemble(validator, task, drift, results, kept)
     if entities:  # so that `evaluate` knows them
         model = replace(model, preprocessor=replace(data.features, roles={"groups": entities}))
+    lead = min(kept[-1].variants, key=lambda each: not each.curve.epochs)  # a network, if there is one
     return FitResult(
         model=model,
         settings=settings,
         scores=scores,
         findings=findings,
         importances=shares,
-        engine=kept[0].variants[0].engine,
-        engine_reason=kept[0].variants[0].reason,
+        engine=lead.engine,
+        engine_reason=lead.reason,
         rows=len(data.rows),
         held_out=_held_out(assessed),
     )

@@ -19,13 +19,13 @@ MOST_SHUFFLED = 200  # columns: those that tell most by themselves
 def importances(
     data: Dataset, results: Sequence[FoldResult], strengths: Mapping[str, float], options: RunOptions
 ) -> dict[str, float]:
-    """Each column's share of the harm, for the first variant."""
+    """Each column's share of the harm."""
     encoders = [each for each in data.features.encoders if each.column in data.features.columns]
     encoders = sorted(encoders, key=lambda encoder: -strengths.get(encoder.column, 1.0))[:MOST_SHUFFLED]
     if len(encoders) < 2:
         return {encoder.column: 1.0 for encoder in encoders}
     harm, wanted = np.zeros(len(encoders)), int(np.clip(BUDGET // len(encoders), 200, 2_000))
-    for result in results:
+    for result in reversed(results):  # the first may have variants that the model has not
         rows = subsample(result.job.fold.held, wanted)
         batch, order = take(data.batch, rows), np.random.default_rng(result.job.seed).permutation(len(rows))
         usual = _loss(data, result, rows, batch, options)
@@ -38,7 +38,7 @@ def importances(
 
 
 def _loss(data: Dataset, result: FoldResult, rows: np.ndarray, batch: Batch, options: RunOptions) -> float:
-    outputs = result.first_outputs(batch, options)
+    outputs = result.blended(batch, options)
     losses = data.task.loss.of_tensors(torch.from_numpy(outputs), torch.from_numpy(result.job.target[rows]))
     return float(losses.numpy() @ result.job.weights(rows))
 

@@ -8,6 +8,7 @@ from netlet.learners.registry import choose_learner
 from netlet.parallel.workers import Progress
 from netlet.pipeline.assessing import Assessment
 from netlet.pipeline.copies import find_copies
+from netlet.pipeline.racing import cross_validate
 from netlet.pipeline.rows import group_numbers
 from netlet.pipeline.splitting import split_rows
 from netlet.terms import option
@@ -57,7 +58,7 @@ def _rescored(
     validator = replace(validator, learner=learner, data=data, originals=copies.originals)
     plan = usual.split.plan if usual.split.searched else learner.plan
     split = replace(split_rows(data, copies, plan, validator.seed), searched=usual.split.searched)
-    again = Assessment(validator, split, validator.train(split.scored_folds, progress))
+    again = Assessment(validator, split, cross_validate(validator, split.scored_folds, progress))
     metrics, ends = again.scorer.metrics(again.predicted), again.scorer.intervals(again.predicted).get(key, [])
     interval = f" (95% interval {' to '.join(metric_value(key, end) for end in ends)})" if ends else ""
     return metrics, f"{change} {metric_value(key, metrics[key])}{interval}"

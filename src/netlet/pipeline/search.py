@@ -156,7 +156,7 @@ def _try(candidates: list[Candidate], validator: CrossValidator, folds: list[Fol
     scored = validator.data.rows[np.concatenate([fold.held[fold.scored] for fold in folds])]
     trials = []
     for place, candidate in enumerate(candidates):
-        predicted = validator.predictions([replace(each, variants=[each.variants[place]]) for each in trained])
+        predicted = validator.predictions([each.only([place]) for each in trained])
         loss = np.average(
             validator.data.task.loss.of_predictions(scored.target, predicted), weights=scored.training_weight
         )

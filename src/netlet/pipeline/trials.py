@@ -50,7 +50,8 @@ def propose(tried: Sequence[Trial], learner: Learner, seed: int) -> list[Candida
     space = {name: kinds.FloatDistribution(*bounds, log=True) for name, bounds in FACTORS.items()}
     space["hidden"] = kinds.CategoricalDistribution(WIDTHS)
     space = {name: kind for name, kind in space.items() if not _is_given(name, settings)}
-    space["variant"] = kinds.CategoricalDistribution(list(range(len(defaults))))
+    varied = list(range(len(defaults)))[: learner.networks]
+    space["variant"] = kinds.CategoricalDistribution(varied)
 
     first = len(tried) - (len(tried) - len(defaults)) % GENERATION
     sampler_seed = int(np.random.default_rng([seed, first]).integers(2**31))
@@ -59,7 +60,7 @@ def propose(tried: Sequence[Trial], learner: Learner, seed: int) -> list[Candida
     optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces each study
     study = optuna.create_study(sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
-    for trial in tried[:first]:
+    for trial in (each for each in tried[:first] if each.variant in varied):
         factors = {name: _factor(name, trial, defaults[trial.variant]) for name in space}
         loss = np.inf if trial.loss is None else trial.loss
         study.add_trial(optuna.trial.create_trial(params=factors, distributions=space, value=loss))

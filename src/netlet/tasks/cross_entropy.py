@@ -79,13 +79,20 @@ class CrossEntropy(Loss):
         return log_count_ratio(sums, counts, smoothing)
 
 
+def restraint(count: int) -> np.ndarray:
+    """The Hessian of the pull. It is weak on the factors' sum, since unlike members average to cautious logits."""
+    common = np.full((count, count), 1 / count)
+    return RESTRAINT * (np.eye(count) - common + common / (2 * count))
+
+
 def newton_factors(derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], count: int) -> np.ndarray:
     """A blend's factors, none below 0, by Newton's method. `derivatives` gives the loss's gradient and Hessian."""
     even = np.full(count, 1 / count)
+    pull = restraint(count)
     factors, reach, last_step = even, 0.5, np.zeros(count)
     for _ in range(20):
         gradient, hessian = derivatives(factors)
-        gradient, hessian = gradient + RESTRAINT * (factors - even), hessian + RESTRAINT * np.eye(count)
+        gradient, hessian = gradient + pull @ (factors - even), hessian + pull
         free = (factors > 0) | (gradient < 0)
         step = np.zeros(count)
         step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-RESTRAINT = 10.0  # the pull of a blend toward a plain average, in nats: it matters only where rows are few
+# The pull of a blend toward a plain average, in nats, which matters only where rows are few. Chosen on 16 small tables.
+RESTRAINT = 20.0
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ class Loss(ABC):
     @abstractmethod
     def with_gradient(self, outputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the linear solver: each row's loss, and its gradient. Both that and `outputs` are (outputs, rows)."""
+
+    def curvatures(self, gradient: np.ndarray) -> np.ndarray:
+        """The second derivative by each output, from the first. For log odds it is p (1 - p)."""
+        size = np.abs(gradient)
+        return np.ones_like(gradient) if self.is_quadratic else size - size * size
 
     @abstractmethod
     def blend(self, outputs: np.ndarray, neutral: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:

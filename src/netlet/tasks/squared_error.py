@@ -46,7 +46,7 @@ class SquaredError(Loss):
     def blend(self, outputs: np.ndarray, neutral: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The factors are at least 0, and their sum is 1."""
         errors = ((outputs - target) * np.sqrt(weight)[:, None]).reshape(len(outputs), -1)
-        products = errors @ errors.T / max(np.square(errors).mean(), 1e-30) + RESTRAINT * np.eye(len(outputs))
+        products = errors @ errors.T / max(np.square(errors).mean(1).min(), 1e-12) + RESTRAINT * np.eye(len(outputs))
         factors, used = np.zeros(len(outputs)), np.ones(len(outputs), bool)
         while (solved := np.linalg.solve(products[used][:, used], np.ones(used.sum()))).min() < 0:
             used[np.flatnonzero(used)[solved.argmin()]] = False

@@ -55,7 +55,7 @@ class LinearLearner(Learner):
     def train(self, job: Job, progress: Progress) -> Trained:
         config = linear_config(self, self.settings.polynomial, self.settings.sinusoids)
         network = solved_linear(self, job, config, rough=False)
-        outputs = [_outputs(network, job, job.fold.held)] * (len(job.fold.validators) + 1)
+        outputs = [linear_outputs(network, job, job.fold.held)] * (len(job.fold.validators) + 1)
         return Trained(Member.of(network, config, TABLE), outputs, "solver", "a linear model is solved directly")
 
     def baseline(self, job: Job) -> np.ndarray:
@@ -64,7 +64,7 @@ class LinearLearner(Learner):
 
 def linear_baseline(learner: Learner, job: Job, rows: np.ndarray | slice) -> np.ndarray:
     """The outputs for `rows` of a rough linear model of the shared inputs."""
-    return _outputs(solved_linear(learner, job, linear_config(learner), rough=True), job, rows)
+    return linear_outputs(solved_linear(learner, job, linear_config(learner), rough=True), job, rows)
 
 
 def linear_config(learner: Learner, polynomial: int = 1, sinusoids: int = 0) -> Config:
@@ -75,40 +75,57 @@ def linear_config(learner: Learner, polynomial: int = 1, sinusoids: int = 0) -> 
 
 
 @torch.no_grad()
-def _outputs(network: LinearTable, job: Job, rows: np.ndarray | slice) -> np.ndarray:
+def linear_outputs(network: LinearTable, job: Job, rows: np.ndarray | slice) -> np.ndarray:
     return network(*(torch.from_numpy(job.batch[name][rows]) for name in TABLE)).numpy()
 
 
-@torch.no_grad()
+@dataclass(frozen=True)
+class LinearProblem:
+    network: LinearTable  # with its scales set
+    rows: np.ndarray
+    design: Any  # dense or sparse: a column of ones, the network's dense terms, and a flag for each of `codes`
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, job: Job, config: Config, most_rows: int, reach: float) -> "LinearProblem":
+        network, rows = build_network(config), subsample(job.fold.train, most_rows)
+        rows = rows[_standardise(network, job.batch[NUMBERS][rows], reach)]
+        dense, codes = network.terms(torch.from_numpy(job.batch[NUMBERS][rows])).numpy(), job.batch[CODES][rows]
+        learned = np.flatnonzero(np.bincount(codes.ravel())[1:] > 1) + 1
+        design: Any = np.hstack([np.ones((len(rows), 1)), dense])
+        if len(learned):
+            starts = np.arange(len(rows) + 1) * codes.shape[1]
+            flags = sparse.csr_array((np.ones(codes.size), codes.ravel(), starts))[:, learned]
+            if len(learned) <= 8 * (codes.shape[1] + dense.shape[1]):
+                design = np.hstack([design, flags.toarray()])
+            else:
+                design = sparse.hstack([sparse.csr_array(design), flags], format="csr")
+        return cls(network, rows, design, learned)
+
+    @torch.no_grad()
+    def network_with(self, solved: np.ndarray) -> LinearTable:
+        """`solved` has a line of coefficients for each column of the design."""
+        coefficients, width = torch.from_numpy(solved).float(), self.network.weight.shape[1]
+        self.network.bias[:] = coefficients[0]
+        self.network.weight[:] = coefficients[1 : width + 1].T
+        self.network.effects[self.codes] = coefficients[width + 1 :]
+        return self.network.eval()
+
+
 def solved_linear(learner: Learner, job: Job, config: Config, *, rough: bool) -> LinearTable:
     """Solve for the coefficients on the job's training rows. A `rough` fit stops sooner."""
-    network = build_network(config)
+    outputs, width = build_network(config).weight.shape
     cells = MOST_CELLS // 20 if rough else MOST_CELLS
-    rows = subsample(job.fold.train, min(cells // max(network.weight.shape), BASELINE_ROWS if rough else cells))
-    rows = rows[_standardise(network, job.batch[NUMBERS][rows], reach=3 if rough else 10)]
-    dense = network.terms(torch.from_numpy(job.batch[NUMBERS][rows])).numpy()
-    codes, width = job.batch[CODES][rows], dense.shape[1]
-
-    learned = np.flatnonzero(np.bincount(codes.ravel())[1:] > 1) + 1
-    design: Any = np.hstack([np.ones((len(rows), 1)), dense])
-    if len(learned):
-        starts = np.arange(len(rows) + 1) * codes.shape[1]
-        flags = sparse.csr_array((np.ones(codes.size), codes.ravel(), starts))[:, learned]
-        if len(learned) <= 8 * (codes.shape[1] + width):
-            design = np.hstack([design, flags.toarray()])
-        else:
-            design = sparse.hstack([sparse.csr_array(design), flags], format="csr")
+    most_rows = min(cells // max(outputs, width), BASELINE_ROWS if rough else cells)
+    problem = LinearProblem.of(job, config, most_rows, reach=3 if rough else 10)
 
     # Categories are always pulled a little toward their average.
-    ample = len(rows) >= 5 * width
-    on_numbers = (1.0 if rough else learner.task.hints.number_penalty) if ample else 10.0
-    penalty = np.r_[1e-9, np.full(width, on_numbers), np.ones(len(learned))]
-    solved = solve_linear(learner.task, design, job.target[rows], job.weights(rows), penalty, 30 if rough else 500)
-    coefficients = torch.from_numpy(solved).float()
-    network.bias[:] = coefficients[0]
-    network.weight[:] = coefficients[1 : width + 1].T
-    network.effects[learned] = coefficients[width + 1 :]
-    return network.eval()
+    rows = problem.rows
+    on_numbers = (1.0 if rough else learner.task.hints.number_penalty) if len(rows) >= 5 * width else 10.0
+    penalty = np.r_[1e-9, np.full(width, on_numbers), np.ones(len(problem.codes))]
+    return problem.network_with(
+        solve_linear(learner.task, problem.design, job.target[rows], job.weights(rows), penalty, 30 if rough else 500)
+    )
 
 
 def _standardise(network: LinearTable, numbers: np.ndarray, reach: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The default learner for tables: how its networks are sized and trained."""
+"""How a table's networks are sized and trained."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from netlet.learners.base import Job, Learner, Plan, Trained, new_network
 from netlet.learners.loop import Schedule, named_optimizer, train_network
 from netlet.learners.table.initialising import initialise
 from netlet.learners.table.linear import linear_baseline
+from netlet.learners.table.link import is_skewed, with_log_link
 from netlet.learners.table.options import EFFORTS, TableOptions
 from netlet.nets.registry import Config
 from netlet.nets.table import TableNetwork
@@ -55,11 +56,16 @@ class TableLearner(Learner):
         network.layers.dropout = min(chosen.dropout * share, MOST_DROPOUT)
         initialise(network, job, self.task)
         optimizer, schedule = _optimizer(network, chosen, self.settings), _schedule(job, chosen, self.settings)
-        return train_network(self, job, progress, *self.complete(network, config, job), TABLE, optimizer, schedule)
+        whole, config, schedule = self.complete(network, config, job, schedule)
+        return train_network(self, job, progress, whole, config, TABLE, optimizer, schedule)
 
-    def complete(self, table: TableNetwork, config: Config, job: Job) -> tuple[nn.Module, Config]:
+    def complete(
+        self, table: TableNetwork, config: Config, job: Job, schedule: Schedule
+    ) -> tuple[nn.Module, Config, Schedule]:
         """The network with any parts that are not trained by steps."""
-        return table, config
+        if job.options.log_link and self.task.loss.is_quadratic and is_skewed(job):
+            return with_log_link(table, config, job, schedule)
+        return table, config, schedule
 
     def baseline(self, job: Job) -> np.ndarray:
         return linear_baseline(self, job, job.fold.held)

@@ -46,10 +46,11 @@ class TableOptions:
     checks: Count = 14
     patience: Count = 5
     trend: Flag = True
+    log_link: Flag = False  # where the target is skewed
 
 
 # Each does best on another sort of table, and their errors differ enough for the blend to beat them all.
-SHARP = TableOptions(selectivity=3.0, scale_rate=1.5)
+SHARP = TableOptions(selectivity=3.0, scale_rate=1.5, log_link=True)
 SMOOTH = TableOptions(
     activation="relu",
     dropout=0.08,

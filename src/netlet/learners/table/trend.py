@@ -10,6 +10,7 @@ from netlet.batches import CODES, NUMBERS
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.evaluation.splits import Fold
 from netlet.learners.base import Job, Trained
+from netlet.learners.loop import Schedule
 from netlet.learners.table.linear import linear_baseline, linear_config, solved_linear
 from netlet.learners.table.network import TableLearner
 from netlet.nets.registry import Config, build_network
@@ -41,7 +42,9 @@ class TrendLearner(TableLearner):
         return super().train(job, progress)
 
     @torch.no_grad()
-    def complete(self, table: TableNetwork, config: Config, job: Job) -> tuple[nn.Module, Config]:
+    def complete(
+        self, table: TableNetwork, config: Config, job: Job, schedule: Schedule
+    ) -> tuple[nn.Module, Config, Schedule]:
         config = {"type": "trend", "linear": linear_config(self), "table": config}
         network, clock = build_network(config), self.features.clock
         network.table = table
@@ -49,7 +52,7 @@ class TrendLearner(TableLearner):
         if job.options.trend:
             network.linear = solved_linear(self, job, config["linear"], rough=True).requires_grad_(False)
             network.rates[:] = torch.from_numpy(_lasting_rates(*self._levels(network, job)))
-        return network, config
+        return network, config, schedule
 
     def _levels(self, network: nn.Module, job: Job) -> tuple[np.ndarray, np.ndarray]:
         """The training rows' times, and their targets less the linear effects of everything but the time."""

@@ -1,0 +1,62 @@
+"""A table as trees see it: each feature cut into at most 255 bins, by the training rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from netlet.batches import CODES, NUMBERS, Batch
+from netlet.learners.table.grid import between
+
+ROWS_FOR_THRESHOLDS = 20_000
+PRIOR_ROWS = 10  # imagined rows of each category, whose target is the usual one
+RARE_ROWS, INNER_FOLDS = 30, 5
+ABOVE_BLANKS = np.float32(-1e30)  # a threshold that only a blank is below
+
+
+@dataclass(frozen=True)
+class Binned:
+    bins: np.ndarray  # uint8 (features, rows): the numbers, and then the categories
+    thresholds: list[np.ndarray]  # between each feature's bins
+    levels: np.ndarray  # the number that stands for each code
+
+
+def binned(batch: Batch, signals: np.ndarray, codes: int, most: int, random: np.random.Generator) -> Binned:
+    """The first rows are for training, and in random order. `signals` is their target as a (rows, any) matrix."""
+    levels, categories = _target_encoded(batch[CODES], signals, codes)
+    columns = np.hstack([batch[NUMBERS], categories]).T
+    ordered = np.sort(columns[:, : min(len(signals), ROWS_FOR_THRESHOLDS)])
+    thresholds = [_thresholds(each, most, random.random()) for each in ordered]
+    columns = np.where(np.isnan(columns), -np.inf, columns)
+    bins = np.array([cuts.searchsorted(each) for cuts, each in zip(thresholds, columns, strict=True)], np.uint8)
+    return Binned(bins, thresholds, levels)
+
+
+def _target_encoded(categories: np.ndarray, signals: np.ndarray, codes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each code's mean signal, and the rows' values. A training row of a rare category gets that of other rows."""
+    signals = signals - signals.mean(0, dtype=float)
+    signal, trained = signals @ np.linalg.eigh(signals.T @ signals)[1][:, -1], categories[: len(signals)]
+
+    def means(rows: np.ndarray | slice) -> np.ndarray:
+        flat = trained[rows].ravel()
+        totals = np.bincount(flat, signal[rows].repeat(trained.shape[1]), codes)
+        return (totals * (np.arange(codes) > 0) / (np.bincount(flat, minlength=codes) + PRIOR_ROWS)).astype(np.float32)
+
+    levels = means(slice(None))
+    values, folds = levels[categories], np.arange(len(trained)) % INNER_FOLDS
+    rare = np.bincount(trained.ravel(), minlength=codes)[trained] < RARE_ROWS
+    for fold in np.unique(folds[rare.any(1)]):
+        own = rare & (folds == fold)[:, None]
+        values[: len(trained)][own] = means(folds != fold)[trained[own]]
+    return levels, values
+
+
+def _thresholds(ordered: np.ndarray, most: int, shift: float) -> np.ndarray:
+    """Each value counts by the root of its rows, to favour tails. `shift` lets each fold cut in other places."""
+    known = ordered[~np.isnan(ordered)]
+    steps = np.flatnonzero(known[1:] != known[:-1]) + 1
+    if len(steps) >= most - 1:
+        shares = np.sqrt(np.diff(steps, prepend=0)).cumsum()
+        steps = steps[np.unique(shares.searchsorted((np.arange(most - 2) + shift) / (most - 2) * shares[-1]))]
+    low, high = between(known, known[steps - 1], known[steps])
+    middle = low + (high - low) / 2
+    return np.append(ABOVE_BLANKS.repeat(len(known) < len(ordered)), np.where(middle < high, middle, low))
