@@ -12,6 +12,7 @@ from netlet.data.output import free_name
 from netlet.system import import_extra
 
 OPSET, ML_OPSET = 18, 3
+_LATER_OPSETS = {"RegexFullMatch": 20}  # asked for only by a file that needs them; they change no other node
 
 
 def _operator(name: str) -> Callable[["Node", Any], "Node"]:
@@ -103,7 +104,8 @@ class Graph:
         return Node(self, graph.output[0].name)
 
     def model(self, ir_version: int) -> Any:
-        domains = {"": OPSET} | {node.domain: ML_OPSET for node in self.proto.node if node.domain}
+        opset = max((_LATER_OPSETS.get(node.op_type, OPSET) for node in self.proto.node), default=OPSET)
+        domains = {"": opset} | {node.domain: ML_OPSET for node in self.proto.node if node.domain}
         opsets = [self.onnx.helper.make_opsetid(*each) for each in domains.items()]
         return self.onnx.helper.make_model(self.proto, opset_imports=opsets, ir_version=ir_version)
 

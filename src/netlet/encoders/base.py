@@ -99,6 +99,11 @@ class Encoder(ABC):
         """The name of the pretrained network that it runs, if any."""
         return None
 
+    @property
+    def plain(self) -> "Encoder":
+        """Without the features that only read the column in a second way."""
+        return self
+
     @classmethod
     @abstractmethod
     def fit(cls, column: str, values: Any) -> Self:

@@ -12,7 +12,7 @@ from netlet.columns.privacy import fewest_rows, is_personal
 from netlet.data.marks import MISSING_MARKS
 from netlet.encoders.base import CodeFeature, Encoded, Encoder
 from netlet.findings import Finding
-from netlet.onnx_graph import Graph
+from netlet.onnx_graph import Graph, Node
 
 MOST_LEVELS = 20_000
 _USUAL_WORDS = MISSING_MARKS | {"true", "false", "0", "1", "nan", "NaN", "NaT"}
@@ -46,6 +46,9 @@ class CategoryEncoder(Encoder):
         return [Finding("personal", [self.column], text)] if any(map(is_personal, values.levels[:MOST_LEVELS])) else []
 
     def export(self, graph: Graph) -> Encoded:
+        return Encoded(codes=[self.looked_up(graph.input(self.column, object))])
+
+    def looked_up(self, cells: Node) -> Node:
         """ONNX matches texts exactly, so the usual variations of each level are listed."""
         words = sorted({*self.codes[0].levels, *_USUAL_WORDS})
         cased = (each for word in words for each in (word, word.lower(), word.upper(), word.capitalize(), word.title()))
@@ -54,5 +57,4 @@ class CategoryEncoder(Encoder):
         places = self.vocabulary.lookup(Categories.of(pl.Series(keys.tolist())))
         known = places != UNSEEN
         table = {"keys_strings": keys[known].tolist(), "values_int64s": places[known].tolist(), "default_int64": UNSEEN}
-        cells = graph.input(self.column, object)
-        return Encoded(codes=[cells.apply("LabelEncoder", domain="ai.onnx.ml", **table).cast(float)])
+        return cells.apply("LabelEncoder", domain="ai.onnx.ml", **table).cast(float)

@@ -1,6 +1,6 @@
 """All of a model's encoders: from a table or from pictures to one named batch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -30,11 +30,15 @@ ENCODERS = {
     "text": "netlet.encoders.texts:TextEncoder",
     "picture": "netlet.encoders.pictures:PictureEncoder",
     # The pipeline puts these in the place of a column's fitted encoder.
+    "category with parts": "netlet.encoders.parts:PartsEncoder",
+    "number code": "netlet.encoders.number_codes:NumberCodeEncoder",
     "embedded text": "netlet.encoders.pretrained.texts:EmbeddedText",
     "embedded picture": "netlet.encoders.pretrained.pictures:EmbeddedPicture",
 }
 PIXELS = "pixels"  # the column that pictures stand in when they come without a table
 LARGEST = 1e15  # whose square still fits a float32
+Refine = Callable[[Encoder, ColumnSpec, Any], Encoder]
+"""Given a column's fitted encoder and its values, gives that encoder or one that reads more."""
 
 
 @dataclass(frozen=True)
@@ -123,8 +127,23 @@ class Preprocessor:
 
         return replace(self, encoders=[scored(each) if each.has_own_input else each for each in self.encoders])
 
+    def plain(self, batch: Batch) -> tuple["Preprocessor", Batch]:
+        """With each column read in one way only, and the same of a batch."""
+        if all(each.plain is each for each in self.encoders):
+            return self, batch
+        plain = replace(self, encoders=[each.plain for each in self.encoders])
+        wanted = {id(each) for each in (*plain.numbers, *plain.codes)}
+        numbers, codes = (
+            [at for at, each in enumerate(own) if id(each) in wanted] for own in (self.numbers, self.codes)
+        )
+        shifts = np.subtract(plain.blank_codes[:-1], np.take(self.blank_codes, codes), dtype=np.int32, casting="unsafe")
+        kept = batch[CODES].take(codes, 1)
+        return plain, {**batch, NUMBERS: batch[NUMBERS].take(numbers, 1), CODES: np.where(kept > 0, kept + shifts, 0)}
+
     @classmethod
-    def fit(cls, X: Any, specs: list[ColumnSpec], named: bool) -> tuple["Preprocessor", Batch, list[Finding]]:
+    def fit(
+        cls, X: Any, specs: list[ColumnSpec], named: bool, refine: Refine | None = None
+    ) -> tuple["Preprocessor", Batch, list[Finding]]:
         """Also gives `X` as a batch, and what was noticed in reading it."""
         cells, kinds = _cells(X, specs), {PIXELS: "picture", **{spec.name: spec.kind for spec in specs}}
         encoders = [
@@ -133,6 +152,9 @@ class Preprocessor:
             for name, values in cells.values.items()
             if kinds[name] == kind
         ]
+        if refine and specs:
+            by_name = {spec.name: spec for spec in specs}
+            encoders = [refine(each, by_name[each.column], cells.values[each.column]) for each in encoders]
         fitted = cls(specs, encoders, named)
         batch, _, findings = fitted._encode(cells)
         blanks = counts_by_column("missing", "Some cells are blank or marked as missing", cells.missing)

@@ -126,13 +126,13 @@ class DriftMonitor:
 def _is_measured(features: Preprocessor, column: str) -> bool:
     """Whether it is a number or a vector, whose first number is watched. Times are meant to move on."""
     places = features.places[column][NUMBERS]
-    return bool(places) and features.columns[column] != "date" and places[0] != features.clock
+    return bool(places) and features.columns[column] not in ("date", "category") and places[0] != features.clock
 
 
 def _signal(features: Preprocessor, batch: Batch, column: str, rows: np.ndarray) -> np.ndarray:
     """Numbers with NaN for a blank, or codes with -1 for a blank."""
     numbers, codes = features.places[column].values()
-    if numbers:
+    if numbers and features.columns[column] != "category":
         values = batch[NUMBERS][rows, numbers[0]]
         return values if _is_measured(features, column) else values * 0
     if codes:

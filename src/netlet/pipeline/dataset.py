@@ -16,6 +16,7 @@ from netlet.encoders.preprocessor import Preprocessor
 from netlet.errors import NetletError
 from netlet.evaluation.checks import blank_targets, stray_times
 from netlet.findings import Finding, capped
+from netlet.pipeline.refining import Refiner
 from netlet.pipeline.rows import Roles, Rows, read_rows
 from netlet.sampling import subsample
 from netlet.settings import Settings
@@ -60,21 +61,34 @@ class Dataset:
         task = task.settled(rows.target, extrapolates=rows.time is not None or settings.model == "linear")
         X = X if len(rows) == len(X) else X[rows.places]
         dropped = [*settings.drop, *(name for name in (roles.sample_weight, roles.groups) if isinstance(name, str))]
-        features, batch, findings = _encoded(X, named, _input_types(settings, task, X), dropped, time)
+        refine = _refiner(settings, task, rows, time)
+        features, batch, findings = _encoded(X, named, _input_types(settings, task, X), dropped, time, refine)
         findings += task.reading_findings(y, training=True)
         columns = {"time": time or _clock(features, batch, rows), "groups": _column_of(roles.groups, table)}
         features = replace(features, roles={role: name for role, name in columns.items() if name})
         return cls(X, rows, task, features, batch, noticed + findings + blank_targets(int(np.sum(~filled)), task.names))
 
+    def plain(self) -> "Dataset":
+        """For the checks, which take the features of different columns for different facts about a row."""
+        features, batch = self.features.plain(self.batch)
+        return replace(self, features=features, batch=batch)
+
     def without(self, columns: Sequence[str], settings: Settings) -> "Dataset":
         old = self.features
         unused = [name for name in old.columns if name in columns or name not in old.used_columns]
-        types = _input_types(settings, self.task, self.X)
-        features, batch, _ = _encoded(self.X, old.named, types, unused, old.roles.get("time"))
+        types, time = _input_types(settings, self.task, self.X), old.roles.get("time")
+        features, batch, _ = _encoded(
+            self.X, old.named, types, unused, time, _refiner(settings, self.task, self.rows, time)
+        )
         pretrained = {each.column: each for each in old.encoders if each.pretrained}  # which are not run again
         encoders = [pretrained.get(each.column, each) for each in features.encoders]
         batch = {**self.batch, **{name: batch[name] for name in TABLE}}
         return replace(self, features=replace(features, encoders=encoders, roles=old.roles), batch=batch)
+
+
+def _refiner(settings: Settings, task: Task, rows: Rows, time: str | None) -> Refiner | None:
+    """The linear model's coefficients are meant to be read, so it takes each column as it stands."""
+    return None if settings.model == "linear" else Refiner.of(task, rows.target, time)
 
 
 def _input_types(settings: Settings, task: Task, X: Any) -> Types:
@@ -109,7 +123,7 @@ def _clock(features: Preprocessor, batch: Batch, rows: Rows) -> str | None:
 
 
 def _encoded(
-    X: Any, named: bool, types: Types, dropped: list[str], time: str | None
+    X: Any, named: bool, types: Types, dropped: list[str], time: str | None, refine: Refiner | None
 ) -> tuple[Preprocessor, Batch, list[Finding]]:
     specs = _specs(X, types, dropped, time) if isinstance(X, Table) else []
     findings = assumptions(specs)
@@ -121,7 +135,7 @@ def _encoded(
     if specs and all(spec.kind == "ignored" for spec in specs):
         causes = " ".join(finding.message for finding in findings[:5])
         raise NetletError(f"No column is left to learn from. {causes}".strip())
-    features, batch, noticed = Preprocessor.fit(X, specs, named)
+    features, batch, noticed = Preprocessor.fit(X, specs, named, refine)
     return features, batch, findings + noticed
 
 

@@ -68,16 +68,18 @@ def fit(
 
 def _learn(validator: CrossValidator, progress: Progress, search: Search | None) -> FitResult:
     data, learner, settings = validator.data, validator.learner, validator.learner.settings
-    plan, copies = search.plan(learner) if search else learner.plan, find_copies(data)
+    plan, plain = search.plan(learner) if search else learner.plan, data.plain()
+    copies = find_copies(plain)
     split = replace(split_rows(data, copies, plan, validator.seed), searched=bool(search))
     validator, repeated = replace(validator, originals=copies.originals), copies.findings
-    leaks, strengths = suspects.leaks(data, copies.distinct)
-    del copies  # two numbers for each of what may be millions of rows
+    leaks, strengths = suspects.leaks(plain, copies.distinct)
+    # A forecast is usually for the same shops or people.
+    entities = None if split.grouped or split.forward else suspects.repeated_entities(plain)
+    in_order = [] if split.forward else suspects.time_order(plain)
+    del copies, plain  # numbers for each of what may be millions of rows
 
     # Folds that look forward never learn the latest rows, which matter most.
     refits = plan.refits or min(learner.plan.folds, splits.TIME_FOLDS) * split.forward
-    # A forecast is usually for the same shops or people.
-    entities = None if split.grouped or split.forward else suspects.repeated_entities(data)
     work = [len(split.folds), refits, *(len(split.scored_folds) * bool(each) for each in (leaks, entities))]
     training, refitting, unleaking, regrouping = (_stage(progress, work, place) for place in range(4))
     if search:
@@ -99,7 +101,7 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
         *leaks,
         *groups,
         *checks.against_baselines(scorer, predicted, constant, None if settings.model == "linear" else linear),
-        *([] if split.forward else suspects.time_order(data)),
+        *in_order,
         *data.task.findings(data.rows.target, split.scored),
         *repeated,
         *data.findings,

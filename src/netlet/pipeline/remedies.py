@@ -54,7 +54,7 @@ def _rescored(
         settings = replace(settings, options={}, polynomial=1, sinusoids=0)
         validator = replace(validator, candidates=())
     learner = kind(settings, data.task, data.features, data.batch)
-    copies = find_copies(data)
+    copies = find_copies(data.plain())
     validator = replace(validator, learner=learner, data=data, originals=copies.originals)
     plan = usual.split.plan if usual.split.searched else learner.plan
     split = replace(split_rows(data, copies, plan, validator.seed), searched=usual.split.searched)

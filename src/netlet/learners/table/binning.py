@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from netlet.batches import CODES, NUMBERS, Batch
+from netlet.learners.table.bins import rough_evidence
 from netlet.learners.table.grid import between
 
-ROWS_FOR_THRESHOLDS = 20_000
+ROWS_FOR_THRESHOLDS, ROWS_FOR_EVIDENCE = 20_000, 2_000
+MOST_FEATURES = 300  # those that tell most by themselves
 PRIOR_ROWS = 10  # imagined rows of each category, whose target is the usual one
 RARE_ROWS, INNER_FOLDS = 30, 5
 ABOVE_BLANKS = np.float32(-1e30)  # a threshold that only a blank is below
@@ -15,7 +17,8 @@ ABOVE_BLANKS = np.float32(-1e30)  # a threshold that only a blank is below
 
 @dataclass(frozen=True)
 class Binned:
-    bins: np.ndarray  # uint8 (features, rows): the numbers, and then the categories
+    places: np.ndarray  # of its features, among the numbers and then the categories
+    bins: np.ndarray  # uint8 (features, rows)
     thresholds: list[np.ndarray]  # between each feature's bins
     levels: np.ndarray  # the number that stands for each code
 
@@ -24,11 +27,17 @@ def binned(batch: Batch, signals: np.ndarray, codes: int, most: int, random: np.
     """The first rows are for training, and in random order. `signals` is their target as a (rows, any) matrix."""
     levels, categories = _target_encoded(batch[CODES], signals, codes)
     columns = np.hstack([batch[NUMBERS], categories]).T
+    places = np.arange(len(columns))
+    if len(places) > MOST_FEATURES:
+        some = signals[:ROWS_FOR_EVIDENCE]
+        evidence = rough_evidence(np.nan_to_num(columns[:, : len(some)].T, nan=ABOVE_BLANKS), some)
+        places = np.argsort(-evidence, kind="stable")[:MOST_FEATURES]
+        columns = columns[places]
     ordered = np.sort(columns[:, : min(len(signals), ROWS_FOR_THRESHOLDS)])
     thresholds = [_thresholds(each, most, random.random()) for each in ordered]
     columns = np.where(np.isnan(columns), -np.inf, columns)
     bins = np.array([cuts.searchsorted(each) for cuts, each in zip(thresholds, columns, strict=True)], np.uint8)
-    return Binned(bins, thresholds, levels)
+    return Binned(places, bins, thresholds, levels)
 
 
 def _target_encoded(categories: np.ndarray, signals: np.ndarray, codes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netlet.learners.table.grid import between, near
+from netlet.learners.table.grid import between, near, places_of
 
 PLACES = 256  # in each column, at which a jump is looked for
+ROUGH_PLACES = 32
 FEWEST_ROWS = 3  # on each side of a jump
 FEWEST_IN_SPIKE = 10
 SPIKE_DISCOUNT = 4  # since among so many single values, some stand out by chance
@@ -28,10 +29,7 @@ def place_bins(
 ) -> Bins:
     """`numbers` is (n, columns) with no blanks. `signals` is the target as an (n, any) matrix."""
     rows, columns = numbers.shape
-    signals = signals - signals.mean(0, dtype=float)
-    signals /= max(np.sqrt(np.square(signals).mean()), 1e-30)
-    orders = np.argsort(numbers.T, axis=1)
-    ordered = np.take_along_axis(numbers.T, orders, 1)
+    signals, orders, ordered = _sorted(numbers, signals)
     starts, ends = np.zeros((2, columns, quantiles + most_jumps), numbers.dtype)
     counts = np.full((columns, PLACES + 1), rows)  # of the rows below each place,
     sums = np.zeros((columns, PLACES + 1, signals.shape[1]))  # and of their signals, which total 0
@@ -49,6 +47,22 @@ def place_bins(
         used = column, slice(quantiles, quantiles + len(above))
         starts[used], ends[used] = between(values, values[above - 1], values[above])
     return Bins(starts, ends, evidence)
+
+
+def rough_evidence(numbers: np.ndarray, signals: np.ndarray) -> np.ndarray:
+    """The same evidence from each column's one best cut, quickly, for a table with very many."""
+    signals, orders, ordered = _sorted(numbers, signals)
+    cuts = places_of(ordered, ordered[:, np.arange(ROUGH_PLACES) * len(numbers) // ROUGH_PLACES])
+    counts = np.column_stack([cuts, np.full(len(cuts), len(numbers))])
+    sums = np.stack([np.take_along_axis(each[orders].cumsum(1), counts - 1, 1) for each in signals.T], -1)
+    return _gains(counts, sums, np.zeros_like(counts), np.full_like(counts, ROUGH_PLACES)).max(1)
+
+
+def _sorted(numbers: np.ndarray, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The signals standardised, and each column's order and its values in that order."""
+    signals, orders = signals - signals.mean(0, dtype=float), np.argsort(numbers.T, axis=1)
+    signals /= max(np.sqrt(np.square(signals).mean()), 1e-30)
+    return signals, orders, np.take_along_axis(numbers.T, orders, 1)
 
 
 def _evenly(bounds: np.ndarray, pieces: int) -> np.ndarray:

@@ -130,7 +130,7 @@ class _Booster:
         arrays["levels"][:, 0], arrays["directions"][:] = self.table.levels, self.directions
         arrays["leaves"][: len(leaves)], arrays["bias"][:] = leaves, self.neutral
         for tree, (splits, _) in enumerate(self.trees[:trees]):
-            arrays["features"][:, tree] = splits[:, 0]
+            arrays["features"][:, tree] = self.table.places[splits[:, 0]]
             arrays["thresholds"][:, tree, 0] = [
                 np.finfo(np.float32).max if cut == NO_CUT else self.table.thresholds[feature][cut]
                 for feature, cut in splits.tolist()

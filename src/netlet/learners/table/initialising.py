@@ -7,7 +7,7 @@ import torch
 
 from netlet.batches import CODES, NUMBERS
 from netlet.learners.base import Job
-from netlet.learners.table.bins import place_bins
+from netlet.learners.table.bins import place_bins, rough_evidence
 from netlet.learners.table.options import TableOptions
 from netlet.learners.table.scaling import centres_and_scales
 from netlet.nets.table import NumberEmbedding, TableInputs, TableNetwork
@@ -48,13 +48,12 @@ def _initialise_numbers(inputs: TableInputs, job: Job, task: Task, generator: to
 
     numbers = np.where(np.isnan(numbers), centres, numbers)
     signals = task.loss.dense(job.target[rows], min(task.hints.free_outputs, MOST_SIGNALS), commonest=True)
-    bins = place_bins(
-        numbers, signals, chosen.quantile_bins, chosen.jump_bins if embedding else 0, chosen.least_evidence
-    )
-    belief = bins.evidence / (bins.evidence + FAIR_EVIDENCE)
+    bins = embedding and place_bins(numbers, signals, chosen.quantile_bins, chosen.jump_bins, chosen.least_evidence)
+    evidence = bins.evidence if bins else rough_evidence(numbers, signals)
+    belief = evidence / (evidence + FAIR_EVIDENCE)
     scales = torch.from_numpy(np.maximum(belief**chosen.selectivity, LEAST_SCALE))
     inputs.scale[: inputs.numbers] = scales
-    if embedding:
+    if embedding and bins:
         embedded = scales.repeat_interleave(chosen.per_number)
         inputs.scale[inputs.numbers :][: len(embedded)] = embedded
         embedding.starts[..., 0] = torch.from_numpy(bins.starts)

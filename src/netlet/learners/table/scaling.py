@@ -9,14 +9,11 @@ from netlet.learners.table.grid import near
 
 def quantiles(numbers: np.ndarray, levels: Sequence[float]) -> np.ndarray:
     """(levels, columns), near values that occur, rounded toward the median. Blanks are skipped; all blank gives 0."""
-    ordered = np.sort(numbers.T, axis=1)
-    counts = (~np.isnan(ordered)).sum(1)
+    ordered = np.sort(np.where(np.isnan(numbers), np.inf, numbers).T, axis=1)
+    counts = np.isfinite(ordered).sum(1)
+    ordered[counts == 0], counts = 0, np.maximum(counts, 1)
     places = np.array([(np.ceil if level < 0.5 else np.floor)(level * (counts - 1)) for level in levels], int)
-    found = np.zeros(places.shape, numbers.dtype)
-    for column in np.flatnonzero(counts):
-        values = ordered[column, : counts[column]]
-        found[:, column] = near(values, values[places[:, column]])
-    return found
+    return near(ordered, np.take_along_axis(ordered, places.T, 1)).T
 
 
 def centres_and_scales(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
