@@ -37,13 +37,16 @@ def _leaf_memory(traced: Trace) -> dict[str, torch.UntypedStorage]:
     return {slot: leaf.untyped_storage() for slot, leaf in leaves.items()}
 
 
-def _load_step(traced: Trace, signature: str, lower: Callable[[Trace], Program], threads: int) -> Step:
+def _load_step(
+    traced: Trace, signature: str, lower: Callable[[Trace], Program], threads: int, bfloat16: bool = False
+) -> Step:
     def write(target: Target) -> tuple[str, dict[str, Any]]:
-        text, info = _compiled(traced, lower, target, threads)
+        text, info = _compiled(traced, lower, replace(target, bfloat16=bfloat16), threads)
         return text, {"step": info}
 
     return Step(
-        jit.load(f"{torch.__version__} {threads} {traced.signature()} {signature}", write), _leaf_memory(traced)
+        jit.load(f"{torch.__version__} {threads} {bfloat16} {traced.signature()} {signature}", write),
+        _leaf_memory(traced),
     )
 
 
@@ -59,10 +62,11 @@ class NativeTraining:
         targets: Sequence[Tensor],
         clipping: Clipping,
         threads: int,
+        bfloat16: bool = False,
     ) -> None:
         self.module, self.loss, self.optimizer, self.clipping = module, loss, optimizer, clipping
         self.data, self.input_count = [*inputs, *targets], len(inputs)
-        self.loop, self.threads = Loop(), threads
+        self.loop, self.threads, self.bfloat16 = Loop(), threads, bfloat16
         self._state: PythonState | None = None
         self._parameters: list[Tensor] = []
         self._traces: dict[int, Trace] = {}
@@ -109,7 +113,7 @@ class NativeTraining:
                 updates.check_sparsity(one.sparse)
                 self._signatures.add(one.signature() + signature)
                 self._steps[one.rows, signature] = _load_step(
-                    one, signature, lambda x: training_step(x, updates, self.clipping), self.threads
+                    one, signature, lambda x: training_step(x, updates, self.clipping), self.threads, self.bfloat16
                 )
         return [self._steps[one.rows, signature] for one in traces], updates
 

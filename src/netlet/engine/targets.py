@@ -8,6 +8,8 @@ from llvmlite import binding as llvm
 
 from netlet.errors import NetletError, NotCompilable
 
+PRECISIONS = ("float32", "bfloat16")
+
 
 @dataclass(frozen=True)
 class Target:
@@ -17,6 +19,7 @@ class Target:
     lanes: int  # of float32, in one vector
     registers: int
     threads: int = 1  # the most that may share a kernel
+    bfloat16: bool = False  # whether products may round their factors to it
 
     @property
     def is_x86(self) -> bool:
@@ -28,6 +31,19 @@ class Target:
         return llvm.Target.from_triple(self.triple).create_target_machine(
             cpu=self.cpu, features=self.features, opt=2, reloc="pic", codemodel="small", jit=True
         )
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies in bfloat16, and NETLET_BFLOAT16 allows it. Emulating it is slower than float32."""
+    allowed = os.environ.get("NETLET_BFLOAT16") != "0" and os.environ.get("NETLET_TARGET", "host") == "host"
+    return allowed and llvm.get_process_triple().startswith("x86_64") and "+avx512bf16" in _target("host").features
+
+
+def uses_bfloat16(precision: str) -> bool:
+    """Whether code that is asked for in this precision will have products in bfloat16."""
+    if precision not in PRECISIONS:
+        raise NetletError(f"precision must be one of {', '.join(PRECISIONS)}; got {precision!r}")
+    return precision == "bfloat16" and has_bfloat16()
 
 
 def current_target() -> Target:

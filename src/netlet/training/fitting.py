@@ -35,6 +35,8 @@ class History:
     engine: str = "native"
     reason: str | None = None
     """Why the engine is "torch"."""
+    precision: str = "float32"
+    """It is "bfloat16" if that was asked for, and the engine ran on a processor that has it."""
 
 
 def fit(
@@ -48,6 +50,7 @@ def fit(
     batch_size: int = 32,
     shuffle: bool = True,
     engine: str = "auto",
+    precision: str = "float32",
     device: str | torch.device | None = None,
     scheduler: Any = None,
     scheduler_interval: str | None = None,
@@ -80,6 +83,7 @@ def fit(
         optimizer=optimizer,
         batch_size=data.batch_size,
         engine=engine,
+        precision=precision,
         device=device,
         clip_norm=clip_norm,
         clip_value=clip_value,
@@ -98,7 +102,7 @@ def fit(
         losses = _train(trainer, data, scheduling, count, steps_an_epoch)
         history.losses += losses.tolist()
         history.epochs += count
-        history.engine, history.reason = trainer.engine, trainer.reason
+        history.engine, history.reason, history.precision = trainer.engine, trainer.reason, trainer.precision
         if validator and validator.improves(history) and patience:
             best = copy.deepcopy(module.state_dict())
         if scheduling.follows_loss:

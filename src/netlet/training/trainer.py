@@ -11,6 +11,7 @@ from netlet.engine.bags import Input
 from netlet.engine.lower.updating import Clipping
 from netlet.engine.native import NativeTraining
 from netlet.engine.shuffling import shuffled
+from netlet.engine.targets import uses_bfloat16
 from netlet.errors import NetletError, NotCompilable
 from netlet.training.choosing import check_engine, fall_back, reason_to_stay
 from netlet.training.devices import choose_device, move_training
@@ -37,6 +38,7 @@ class Trainer:
         optimizer: torch.optim.Optimizer,
         batch_size: int,
         engine: str = "auto",
+        precision: str = "float32",
         device: str | torch.device | None = None,
         threads: int | None = None,
         seed: int | None = None,
@@ -53,7 +55,14 @@ class Trainer:
         clipping = Clipping(clip_value, clip_norm)
         self.eager = EagerTraining(module, loss, optimizer, clipping)
         self._native = NativeTraining(
-            module, loss, optimizer, self.inputs, self.targets, clipping, threads or torch.get_num_threads()
+            module,
+            loss,
+            optimizer,
+            self.inputs,
+            self.targets,
+            clipping,
+            threads or torch.get_num_threads(),
+            uses_bfloat16(precision),
         )
         self._weighed = engine != "auto"
         self.reason: str | None = None
@@ -66,6 +75,11 @@ class Trainer:
     @property
     def engine(self) -> str:
         return "torch" if self.reason else "native"
+
+    @property
+    def precision(self) -> str:
+        """That of the factors of large products. Only the engine uses bfloat16, and only where the processor has it."""
+        return "bfloat16" if self._native.bfloat16 and not self.reason else "float32"
 
     def refuse(self, reason: str, *, quietly: bool = False) -> None:
         """Go on in PyTorch, unless the engine was demanded."""

@@ -1,7 +1,6 @@
 """A pretrained network as plain data, which is all that a model file needs to build it again."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -13,6 +12,7 @@ import safetensors.torch
 import torch
 
 from netlet.encoders.pretrained.hub import CONFIG, INPUT_FILES, WEIGHTS, locate
+from netlet.engine.targets import has_bfloat16
 from netlet.errors import NetletError
 from netlet.system import import_extra
 
@@ -51,7 +51,8 @@ class Backbone:
 
     @cached_property
     def network(self) -> Any:
-        return self.built(torch.bfloat16 if has_bfloat16() else torch.float32)
+        narrow = has_bfloat16() and torch.backends.mkldnn.is_available()  # PyTorch's other kernels only emulate it
+        return self.built(torch.bfloat16 if narrow else torch.float32)
 
     def built(self, dtype: torch.dtype) -> Any:
         transformers = import_extra("transformers", "pretrained")
@@ -67,13 +68,6 @@ class Backbone:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Backbone, tuple(getattr(self, field.name) for field in fields(self))
-
-
-def has_bfloat16() -> bool:
-    """Whether the processor has instructions for it. Emulating them is slower than float32."""
-    if os.environ.get("NETLET_BFLOAT16") == "0" or not torch.backends.mkldnn.is_available():
-        return False
-    return bool(torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def batch_rows(tokens: int) -> int:
