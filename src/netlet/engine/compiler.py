@@ -10,6 +10,7 @@ from netlet.engine.ir.program import Program
 from netlet.engine.ir.verifying import verify
 from netlet.engine.passes.hoisting import hoist
 from netlet.engine.passes.inlining import inline
+from netlet.engine.passes.pairing import pair
 from netlet.engine.passes.parallelizing import parallelize
 from netlet.engine.passes.planning import plan
 from netlet.engine.passes.row_order import check_row_order
@@ -20,7 +21,16 @@ from netlet.engine.runtime.running import StepInfo
 from netlet.engine.targets import Target
 from netlet.errors import NetletError
 
-PASSES: list[Callable[[Program, Target], None]] = [inline, split_loops, check_row_order, plan, tile, parallelize, hoist]
+PASSES: list[Callable[[Program, Target], None]] = [
+    inline,
+    split_loops,
+    check_row_order,
+    pair,
+    plan,
+    tile,
+    parallelize,
+    hoist,
+]
 """Each changes the program in place."""
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 _TYPES = {"bool": "i1", "uint8": "i8", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64"}
-_TYPES |= {"int128": "i128", "float32": "float", "float64": "double", "pointer": "ptr"}
+_TYPES |= {"int128": "i128", "float32": "float", "float64": "double", "bfloat16": "bfloat", "pointer": "ptr"}
 _FLOAT_OPERATIONS = {
     "add": "fadd contract",
     "subtract": "fsub contract",
@@ -165,6 +165,9 @@ class Function:
             name = (_FLOAT_OPERATIONS if dtype.startswith("float") else whole)[operation]
             instruction, dtype = f"{name} {values[0]}, {values[1].name}", "bool" if "cmp" in name else dtype
         return self.pure(dtype, width, instruction, *values)
+
+    def reinterpret(self, value: Value, dtype: str, width: int) -> Value:
+        return self.pure(dtype, width, f"bitcast {value} to {type_name(dtype, width)}", value)
 
     def convert(self, how: str, value: Value, dtype: str) -> Value:
         return self.pure(dtype, value.width, f"{how} {value} to {type_name(dtype, value.width)}", value)

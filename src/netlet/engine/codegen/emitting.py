@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from netlet.engine.codegen import bfloat16
 from netlet.engine.codegen.assembly import Function, Value, constant, constants, first_lanes
 from netlet.engine.codegen.mathematics import Expansion
 from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Position, Total, elements
@@ -66,6 +67,8 @@ class _Evaluation:
         operands = [self.value(operand) for operand in value.operands]
         if value.operation == "cast":
             return self.function.cast(operands[0], value.dtype)
+        if value.operation == "pair":
+            return bfloat16.pair(self.function, *operands)
         if value.operation == "bits":
             return self.function.convert("bitcast", operands[0], value.dtype)
         return self.function.operate(value.operation, *operands)
@@ -242,10 +245,14 @@ class KernelWriter:
             here, results = {axis: inner[axis][0] for axis in axes}, list(sums)
             self._fetch_ahead([point | here for point in points])
             for number in order:
-                value = _Evaluation(self, points[number] | here).value(term)
-                if kernel.lane in here and here[kernel.lane].valid < width:
-                    value = self.function.operate("where", first_lanes(here[kernel.lane].valid, width), value, nothing)
-                results[number] = self._combined(sums[number], value)
+                evaluation = _Evaluation(self, points[number] | here)
+                if term.operation == "dot_pairs":
+                    total = bfloat16.add_products(self.function, sums[number], *map(evaluation.value, term.operands))
+                else:
+                    total = self._combined(sums[number], evaluation.value(term))
+                if kernel.lane in here and (valid := here[kernel.lane].valid) < width:
+                    total = self.function.operate("where", first_lanes(valid, width), total, sums[number])
+                results[number] = total
             return results
 
         axes = sorted(kernel.reduced, key=lambda a: a is kernel.lane)

@@ -17,6 +17,7 @@ GATHER = 2.0  # for each lane
 HORIZONTAL_SUM = 2.0  # for each result
 _OPERATIONS = {  # in instructions; the functions' are rough counts from `codegen.mathematics`
     **dict.fromkeys(["constant", "total", "bits"], 0),
+    "pair": 2,
     **dict.fromkeys(["divide", "sqrt"], 6),
     **dict.fromkeys(["exp", "expm1"], 15),
     **dict.fromkeys(["log", "log1p", "tanh", "erf", "sin", "cos", "atan"], 26),
@@ -31,7 +32,7 @@ def term_instructions(kernel: Kernel) -> int:
     """For one term of a reduction, loads aside: a product and its sum are one instruction."""
     assert kernel.term
     loads = sum(isinstance(value, Element) for value in walk([kernel.term]))
-    return instructions([kernel.term]) - loads + (kernel.term.operation != "multiply")
+    return instructions([kernel.term]) - loads + (kernel.term.operation not in ("multiply", "dot_pairs"))
 
 
 def vectors(kernel: Kernel, axes: Iterable[Axis], lane: Axis | None, lanes: int) -> int:

@@ -15,6 +15,7 @@ from netlet.engine.passes import costs
 from netlet.engine.targets import Target
 
 _LATENCY = 4  # cycles of a multiply-add: a hardware figure, for Intel since Skylake and AMD since Zen 3
+_LATENCY_OF_PAIRS = 6  # in bfloat16, on Zen 4 and 5
 
 
 def tile(program: Program, target: Target) -> None:
@@ -101,6 +102,7 @@ def _best_tile(kernel: Kernel, target: Target) -> dict[Axis, int]:
     assert kernel.term
     loads = [(load.axes, kernel.lane in load.axes) for load in elements([kernel.term])]
     work = costs.term_instructions(kernel)
+    latency = _LATENCY_OF_PAIRS if kernel.term.operation == "dot_pairs" else _LATENCY
     units = {axis: costs.vectors(kernel, [axis], kernel.lane, target.lanes) for axis in kernel.axes}
     length = costs.vectors(kernel, kernel.reduced, kernel.lane, target.lanes)
 
@@ -111,7 +113,7 @@ def _best_tile(kernel: Kernel, target: Target) -> dict[Axis, int]:
         sums, fetched = math.prod(tile.values()), counts(tile)
         # A whole vector usually comes from further away than a broadcast number does.
         waiting = sum(count * (0.3 if whole else 0.15) for count, (_, whole) in zip(fetched, loads, strict=True))
-        return (max(sums * work / 2, sum(fetched) / 2, _LATENCY) + waiting) * length + 10
+        return (max(sums * work / 2, sum(fetched) / 2, latency) + waiting) * length + 10
 
     def cycles(tile: dict[Axis, int]) -> float:
         sums, fetched = math.prod(tile.values()), counts(tile)
