@@ -38,3 +38,10 @@ def netlet(tmp_path, monkeypatch, capsys):
         return printed
 
     return netlet
+
+
+@pytest.fixture
+def as_a_long_job(monkeypatch):
+    """Have `engine="auto"` take any job for long enough to repay compiling."""
+    monkeypatch.setattr("netlet.training.trainer.worth_a_trace", lambda *_: True)
+    monkeypatch.setattr("netlet.training.choosing.Estimate.decide", lambda _: None)

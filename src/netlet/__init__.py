@@ -11,6 +11,7 @@ _HOMES = {
     "NetletError": "netlet.errors",
     "NotCompilable": "netlet.errors",
     "Regressor": "netlet.estimators",
+    "compile": "netlet.training.compiling",
     "fit": "netlet.training.fitting",
     "load": "netlet.estimators",
     "on_cluster": "netlet.parallel.cluster",

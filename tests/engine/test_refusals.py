@@ -4,6 +4,7 @@ import copy
 import itertools
 import random
 import threading
+import types
 import warnings
 
 import numpy as np
@@ -86,14 +87,16 @@ REFUSED = [
     (lambda net, x: x * net.optimizer.param_groups[0]["lr"], "progress of an optimizer"),
     (lambda net, x: checkpoint(torch.tanh, x, use_reentrant=True), "backward pass"),
     (lambda net, x: PeeksBackward.apply(x), "tolist"),
-    (lambda net, x: x * x[x > -99].mean(), "mask|different"),
+    (lambda net, x: x * x[x > -99].mean(), "mask"),
     (lambda net, x: x * (random.random() < 0.99), "Python's random"),
     (lambda net, x: x * (np.random.rand() < 0.99), "NumPy's random"),
     (lambda net, x: x * bool(net.generator.random() < 0.99), "keeps state"),
     (lambda net, x: x * torch.rand(1) * bool(torch.manual_seed(1)), "sets PyTorch's seed"),
     (lambda net, x: x * (next(net.counter) > 3), "iterator"),
     (lambda net, x: x.double().exp().float(), "float64"),
-    (lambda net, x: x.sort(1).values, "sort"),
+    (lambda net, x: x.cummax(1).values, "cummax"),
+    (lambda net, x: x * (x.relu() + 1e-40).log().detach().tanh(), "takes for 0"),
+    (lambda net, x: x if net.layer.bias.grad is None else -x, "uses .grad"),
     *((step, "keeps state") for step in (counts_in_attribute, counts_in_global, counts_in_class, counts_in_list)),
     *((step, "keeps state") for step in (counts_in_array, rebinds_buffer, rebinds_data)),
 ]
@@ -115,8 +118,7 @@ def fresh(step):
 
 
 @pytest.mark.parametrize(("step", "reason"), REFUSED)
-def test_runs_in_pytorch_with_one_warning(step, reason, monkeypatch):
-    monkeypatch.setattr("netlet.training.trainer.reason_to_stay", lambda *_: None)  # as for a long job
+def test_runs_in_pytorch_with_one_warning(step, reason, as_a_long_job):
     reference, reference_optimizer, X, y = fresh(step)
     expected = plain_loop(reference, [X], [y], nn.MSELoss(), reference_optimizer, 3, 4), random.random()
     module, optimizer, X, y = fresh(step)
@@ -127,6 +129,7 @@ def test_runs_in_pytorch_with_one_warning(step, reason, monkeypatch):
         warnings.simplefilter("always")
         history = netlet.fit(module, X, y, callback=lambda _: None, **options)
     assert len(caught) == 1 and history.reason in str(caught[0].message) and caught[0].filename == __file__
+    assert "(test_refusals.py, line " in history.reason or reason in ("iterator", "backward pass", "takes for 0")
     assert history.engine == "torch" and (history.losses, random.random()) == expected
     assert_same_state(module, optimizer, reference, reference_optimizer)
 
@@ -159,8 +162,15 @@ def hooked(parameters):
     return optimizer
 
 
-@pytest.mark.parametrize("make", [torch.optim.Adadelta, torch.optim.LBFGS, hooked])
-def test_other_optimizers_run_in_pytorch(make):
+def replaced(parameters):
+    optimizer = sgd(parameters)
+    optimizer.step = types.MethodType(lambda self: torch.optim.SGD.step(self), optimizer)
+    optimizer.scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)  # whose wrapper must not hide that
+    return optimizer
+
+
+@pytest.mark.parametrize("make", [torch.optim.Rprop, hooked, replaced])
+def test_other_optimizers_run_in_pytorch(make, as_a_long_job):
     module, X = nn.Linear(2, 1), torch.randn(8, 2)
     with pytest.warns(UserWarning, match="optimizer"):
         history = netlet.fit(module, X, X[:, :1], loss=nn.MSELoss(), optimizer=make(module.parameters()), epochs=9)

@@ -41,20 +41,24 @@ OPTIMIZERS = [
     lambda p: optim.Adam(p, torch.tensor(0.05), fused=True),
     lambda p: optim.Adagrad(p, 0.1, lr_decay=0.2, weight_decay=0.1, initial_accumulator_value=0.3),
     lambda p: optim.RMSprop(p, 0.01, momentum=0.5, centered=True, weight_decay=0.1),
+    lambda p: optim.Adadelta(p, rho=0.7, weight_decay=0.1),
+    lambda p: optim.Adamax(p, 0.05, weight_decay=0.1),
+    lambda p: optim.NAdam(p, 0.05, weight_decay=0.1, momentum_decay=0.3, decoupled_weight_decay=True),
+    lambda p: optim.RAdam(p, 0.05, betas=(0.8, 0.95), weight_decay=0.1),  # which is rectified from its sixth step on
     in_groups,
 ]
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_optimizers(job, optimizer):
-    check(*job, optimizer=optimizer, batch_size=10, epochs=3)
+    check(*job, optimizer=optimizer, batch_size=10, epochs=4)
 
 
 def test_one_row_in_the_last_batch(job):
     check(*job, batch_size=19)
 
 
-@pytest.mark.parametrize("make", [sgd, optim.Adam, optim.RMSprop])
+@pytest.mark.parametrize("make", [sgd, optim.Adam, optim.NAdam])
 def test_engine_and_pytorch_can_take_turns(job, make):
     module, X, y = job
     reference = copy.deepcopy(module)
@@ -128,9 +132,8 @@ def test_forms_of_data_agree(job):
         (data.DataLoader(data.Subset(padded, [*range(20, 40), 0, 1]), 10, drop_last=True),),
     ]:
         assert fit(copy.deepcopy(module), *given).losses == expected
-    with pytest.warns(UserWarning, match="Python makes each batch"):
-        history = fit(module, data.DataLoader(list(zip(X, y, strict=True)), 10), engine="auto")
-    assert history.engine == "torch"
+    history = fit(module, data.DataLoader(list(zip(X, y, strict=True)), 10))
+    assert history.engine == "native"
     assert_close(history.losses, expected, 1e-5, "losses")
 
 
@@ -147,22 +150,11 @@ def test_shuffling_is_uniform_and_repeats_with_a_seed(engine):
     assert len(orders) == 24 and (np.sort(orders) == np.arange(4)).all() and counts.max() < 40
 
 
-@pytest.mark.parametrize(
-    "loss",
-    [
-        lambda output, _: output[0],
-        lambda output, _: output[:3].sum(),
-        lambda output, _: output.diff().square().sum(),
-        lambda output, _: (output * torch.arange(8)).sum(),
-        lambda output, _: output.cumsum(0).square().sum(),
-        lambda output, _: output.argmax() * output.sum(),
-        lambda output, _: (output * output[torch.tensor([1, 0, 3, 2, 5, 4, 7, 6])]).sum(),
-    ],
-)
-def test_one_whole_batch_is_still_shuffled_where_order_matters(loss):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_rows_that_fill_one_batch_keep_their_order(engine):
     module, X = Net(lambda net, x: x * net.weight, weight=torch.ones(1)), torch.arange(8.0)
-    history = fit(module, X, X, optimizer=optim.SGD(module.parameters(), 0), loss=loss, epochs=30, shuffle=True)
-    assert len(set(history.losses)) > 3
+    options = {"loss": lambda output, _: output[2], "epochs": 30, "shuffle": True, "engine": engine}
+    assert set(fit(module, X, X, optimizer=optim.SGD(module.parameters(), 0), **options).losses) == {2}
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -226,8 +218,7 @@ def test_prediction_of_several_outputs():
     assert first.equal(X[:, 0]) and named["double"].equal(X * 2)
 
 
-def test_validation_where_rows_depend_on_each_other(job, monkeypatch):
-    monkeypatch.setattr("netlet.training.prediction.reason_to_stay", lambda *_, **__: None)  # as for a long job
+def test_validation_where_rows_depend_on_each_other(job, as_a_long_job):
     layers, X, y = job
     module, held = Net(lambda net, x: net.layers(x - x.mean(0)), layers=layers), torch.randn(5000, 3).sort(0).values
     history = fit(module, X, y, validation=(held, held[:, :2]))

@@ -1,53 +1,28 @@
 """What the engine offers the rest of netlet: a module's training loop, or its forward pass, as native code."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from netlet.engine.bags import Bags, Input, tensors_of
-from netlet.engine.compiler import compile_step
 from netlet.engine.ir.indexing import CURSOR, UNBOUNDED, Index
 from netlet.engine.ir.program import Program, external
+from netlet.engine.loading import compiled, leaf_memory, load_step
 from netlet.engine.lower.lowering import LoweredTrace
-from netlet.engine.lower.optimizers import Updates, trained_parameters
+from netlet.engine.lower.optimizers import Updates, check_plain, check_settings
 from netlet.engine.lower.updating import Clipping, training_step
-from netlet.engine.runtime import jit
-from netlet.engine.runtime.running import Loop, Step, StepInfo, input_memory, padded_order
+from netlet.engine.runtime.running import Loop, Step, input_memory, padded_order
 from netlet.engine.targets import Target
-from netlet.engine.trace.python_state import PythonState
+from netlet.engine.trace.python_state import accumulator_hooks
 from netlet.engine.trace.recording import dtype_name, gradients
-from netlet.engine.trace.tracing import GLOBAL_RANDOMNESS, Trace, trace
+from netlet.engine.trace.reuse import traced
+from netlet.engine.trace.tracing import GLOBAL_RANDOMNESS, BatchStep, Judge, Trace
+from netlet.engine.trace.watches import Guard
 from netlet.errors import NotCompilable
-
-
-def _compiled(traced: Trace, lower: Callable[[Trace], Program], target: Target, threads: int) -> tuple[str, StepInfo]:
-    try:
-        return compile_step(lower(traced), replace(target, threads=threads))
-    except RecursionError:
-        raise NotCompilable("the step has too long a chain of operations") from None
-
-
-def _leaf_memory(traced: Trace) -> dict[str, torch.UntypedStorage]:
-    leaves = {f"leaf {number}": leaf for number, leaf in traced.leaves.items()}
-    leaves["scalars"] = torch.tensor(traced.scalars, dtype=torch.float32)
-    return {slot: leaf.untyped_storage() for slot, leaf in leaves.items()}
-
-
-def _load_step(
-    traced: Trace, signature: str, lower: Callable[[Trace], Program], threads: int, bfloat16: bool = False
-) -> Step:
-    def write(target: Target) -> tuple[str, dict[str, Any]]:
-        text, info = _compiled(traced, lower, replace(target, bfloat16=bfloat16), threads)
-        return text, {"step": info}
-
-    return Step(
-        jit.load(f"{torch.__version__} {threads} {bfloat16} {traced.signature()} {signature}", write),
-        _leaf_memory(traced),
-    )
 
 
 class NativeTraining:
@@ -57,37 +32,71 @@ class NativeTraining:
         self,
         module: nn.Module,
         loss: Callable[..., Tensor],
-        optimizer: torch.optim.Optimizer,
+        optimizers: Sequence[torch.optim.Optimizer],
         inputs: Sequence[Input],
         targets: Sequence[Tensor],
         clipping: Clipping,
         threads: int,
         bfloat16: bool = False,
     ) -> None:
-        self.module, self.loss, self.optimizer, self.clipping = module, loss, optimizer, clipping
+        self.module, self.loss, self.optimizers, self.clipping = module, loss, optimizers, clipping
         self.data, self.input_count = [*inputs, *targets], len(inputs)
         self.loop, self.threads, self.bfloat16 = Loop(), threads, bfloat16
-        self._state: PythonState | None = None
+        self._guard: Guard | None = None
+        self._trained: list[int] = []  # the ids of the optimizers' parameters
         self._parameters: list[Tensor] = []
+        self._buffers: list[Tensor] = []  # that the step writes to
         self._traces: dict[int, Trace] = {}
-        self._steps: dict[tuple[int, str], Step] = {}
-        self._signatures: set[str] = set()
+        self._steps: dict[tuple[int, Any], Step] = {}
+        self._signatures: set[tuple[str, Any]] = set()
 
     @property
     def compilations(self) -> int:
         return len(self._signatures)
 
-    def traced(self, rows: np.ndarray) -> Trace:
-        """The trace of one step on a batch of this many rows."""
-        parameters = trained_parameters(self.optimizer)
-        if not self._state or self._state.changed() or list(map(id, parameters)) != list(map(id, self._parameters)):
-            if any(part.grad_fn or id(part) in map(id, parameters) for part in tensors_of(self.data)):
-                raise NotCompilable("the data is itself trained, or computed from weights; detach it if it is not")
-            self._state = PythonState({"the module": self.module, "the loss": self.loss, "a weight": tuple(parameters)})
-            self._parameters, self._traces, self._steps = parameters, {}, {}
-        if len(rows) not in self._traces:
-            self._traces[len(rows)] = trace(self._step, self.data, torch.tensor(rows), self._state, parameters)
-        return self._traces[len(rows)]
+    def traces(self, batches: Sequence[np.ndarray], judge: Judge | None = None) -> list[Trace]:
+        """The trace of one step for each of these batches, given by their rows."""
+        for optimizer in self.optimizers:
+            check_plain(optimizer)
+        trained = [x for each in self.optimizers for group in each.param_groups for x in group["params"]]
+        if not self._guard or list(map(id, trained)) != self._trained or not self._guard.holds():
+            self._start_over(trained)
+        for rows in batches:
+            if len(rows) not in self._traces:
+                self._traces[len(rows)] = self._trace(rows, trained, judge)
+        return [self._traces[len(rows)] for rows in batches]
+
+    def _start_over(self, trained: list[Tensor]) -> None:
+        self._guard, self._traces, self._steps, self._buffers = None, {}, {}, []
+        for optimizer in self.optimizers:
+            check_settings(optimizer)
+        # In the module's order, since that of a group made from a set would differ from run to run, and miss the cache.
+        order = {id(x): number for number, x in enumerate(self.module.parameters())}
+        self._parameters = sorted((x for x in trained if x.requires_grad), key=lambda x: order.get(id(x), len(order)))
+        self._trained = list(map(id, trained))
+        if len(set(self._trained)) < len(trained):
+            raise NotCompilable("two optimizers share a parameter")
+        if any(part.grad_fn or id(part) in self._trained for part in tensors_of(self.data)):
+            raise NotCompilable("the data is itself trained, or computed from weights; detach it if it is not")
+        if any(
+            x._post_accumulate_grad_hooks or any(accumulator_hooks(x)[1]) for x in self._parameters if not is_lazy(x)
+        ):
+            raise NotCompilable("a weight has hooks on the accumulation of its gradient; use netlet.compile")
+
+    def _trace(self, rows: np.ndarray, trained: list[Tensor], judge: Judge | None) -> Trace:
+        frozen = tuple(x for x in trained if not x.requires_grad)
+        roots = {"the module": self.module, "the loss": self.loss, "a weight": (tuple(self._parameters), frozen)}
+        step = BatchStep(self._step, self.data, roots, self._parameters)
+        state = step.snapshot()
+        trace = traced(step, torch.tensor(rows), state, ("training", self.input_count), judge)
+        for other in self._traces.values():
+            if [place.key for place in other.rebound] != [place.key for place in trace.rebound]:
+                raise NotCompilable("the short last batch sets other attributes than the full one")
+            other.watch_assumptions(state)
+        written = {trace.leaves[number].untyped_storage()._cdata for number in trace.written}
+        self._buffers += [x for x in state.tensors if x.untyped_storage()._cdata in written]
+        self._guard = trace.guard(state)
+        return trace
 
     def _step(self, *batch: Input) -> list[Tensor | None]:
         with torch.enable_grad():
@@ -96,53 +105,61 @@ class NativeTraining:
             raise NotCompilable("the loss is not one number that depends on the parameters")
         return [value, *gradients(value, self._parameters)]
 
-    def prepare(
-        self, line: np.ndarray, batch_size: int, count: int, schedule: Mapping[str, np.ndarray]
-    ) -> tuple[list[Step], Updates]:
-        """Compile what is missing for `count` steps over lines like this one. Nothing is changed yet."""
-        short = len(line) % batch_size if len(line) > batch_size else 0
-        traces = [self.traced(line[:batch_size])] + ([self.traced(line[-short:])] if short else [])
-        used = [[result is not None for result in one.results[1:]] for one in traces]
-        if used[0] != used[-1]:
-            raise NotCompilable("the short last batch uses other parameters than the full one")
-        trained = [parameter if use else None for parameter, use in zip(self._parameters, used[0], strict=True)]
-        updates = Updates(self.optimizer, trained, count, schedule)
-        signature = updates.signature() + repr(self.clipping)
-        for one in traces:
-            if (one.rows, signature) not in self._steps:
-                updates.check_sparsity(one.sparse)
-                self._signatures.add(one.signature() + signature)
-                self._steps[one.rows, signature] = _load_step(
-                    one, signature, lambda x: training_step(x, updates, self.clipping), self.threads, self.bfloat16
-                )
-        return [self._steps[one.rows, signature] for one in traces], updates
-
-    def ignores_row_order(self, rows: np.ndarray, schedule: Mapping[str, np.ndarray]) -> bool:
-        steps, _ = self.prepare(rows, len(rows), 1, {name: x[:1] for name, x in schedule.items()})
-        return steps[0].info.ignores_row_order
-
     def run(
         self, order: np.ndarray, batch_size: int, schedule: Mapping[str, np.ndarray], seed: Callable[[], int]
     ) -> np.ndarray:
         """The loss of each step. If the data has a fault, there are fewer, and the faulty step has changed nothing."""
-        count = -(-order.shape[1] // batch_size) * len(order)
-        steps, updates = self.prepare(order[0], batch_size, count, schedule)
+        line, count = order[0], -(-order.shape[1] // batch_size) * len(order)
+        short = len(line) % batch_size if len(line) > batch_size else 0
+        traces = self.traces([line[:batch_size], line[-short:]] if short else [line[:batch_size]])
+        steps, updates = self._prepare(traces, count, schedule)
         losses = np.empty(count, np.float32)
+        rebound = [torch.empty_like(x.reader()(), memory_format=torch.contiguous_format) for x in traces[0].rebound]
         memory = input_memory(self.data) | updates.memory() | {"losses": losses}
+        memory |= {f"rebound {number}": tensor for number, tensor in enumerate(rebound)}
         if any("seeds" in step.info.slots for step in steps):
             memory["seeds"] = np.random.default_rng(seed()).integers(2**32, size=count, dtype=np.uint32)
         self.loop.reset()
         try:
             self.loop.run(steps, memory, order)
         finally:
-            updates.commit(self.loop.done)
+            if self.loop.done:
+                updates.commit(self.loop.done)
+                torch.autograd.graph.increment_version(self._buffers)
+                for place, tensor in zip(traces[0].rebound, rebound, strict=True):
+                    place.write(tensor)
         return losses[: self.loop.done]
+
+    def _prepare(
+        self, traces: list[Trace], count: int, schedule: Mapping[str, np.ndarray]
+    ) -> tuple[list[Step], Updates]:
+        """Compile what is missing for `count` steps. Nothing is changed yet."""
+        used = [[result is not None for result in one.results[1 : 1 + len(one.watched)]] for one in traces]
+        if used[0] != used[-1]:
+            raise NotCompilable("the short last batch uses other parameters than the full one")
+        trained = [parameter if use else None for parameter, use in zip(self._parameters, used[0], strict=True)]
+        updates = Updates(self.optimizers, trained, count, schedule)
+        signature = updates.signature(), self.clipping
+        for one in traces:
+            if (one.rows, signature) not in self._steps:
+                updates.check_sparsity(one.sparse)
+                self._signatures.add((one.digest, signature))
+                self._steps[one.rows, signature] = load_step(
+                    one,
+                    repr(signature),
+                    lambda x: training_step(x, updates, self.clipping),
+                    self.threads,
+                    self.bfloat16,
+                )
+        return [self._steps[one.rows, signature] for one in traces], updates
 
 
 class NativeForward:
     """A module's output for any number of rows, computed in batches of one size from the module's current weights."""
 
-    def __init__(self, module: nn.Module, example: Sequence[Input], batch_size: int, threads: int) -> None:
+    def __init__(
+        self, module: nn.Module, example: Sequence[Input], batch_size: int, threads: int, judge: Judge | None = None
+    ) -> None:
         def forward(*batch: Input) -> list[Tensor]:
             with torch.no_grad():
                 output = module(*batch)
@@ -150,8 +167,12 @@ class NativeForward:
                 raise NotCompilable("the module's output is not one tensor with a row for each input row")
             return [output]
 
-        self.state = PythonState({"the module": module})
-        self.trace = trace(forward, example, torch.arange(batch_size) % len(example[0]), self.state)
+        step = BatchStep(forward, example, {"the module": module})
+        state = step.snapshot()
+        self.trace = traced(step, torch.arange(batch_size) % len(example[0]), state, "forward", judge)
+        if self.trace.rebound:
+            raise NotCompilable(f"the module keeps state in Python (it changes {self.trace.rebound[0].name})")
+        self.guard = self.trace.guard(state)
         (result,) = self.trace.results
         assert result and result.shape
         self.output = result.dtype, list(result.shape[1:])
@@ -160,7 +181,7 @@ class NativeForward:
 
     def run(self, inputs: Sequence[Input]) -> Tensor | None:
         """None if the data has a fault."""
-        self._step = self._step or _load_step(self.trace, "forward", _forward_step, self.threads)
+        self._step = self._step or load_step(self.trace, "forward", _forward_step, self.threads)
         (dtype, shape), rows = self.output, len(inputs[0])
         order = padded_order(rows, self.trace.rows)
         output = torch.empty(order.size, *shape, dtype=getattr(torch, dtype))
@@ -179,10 +200,12 @@ def standalone_forward(
     batch = [x[:batch_size] for x in example]
     tensors = [x.map(torch.tensor) if isinstance(x, Bags) else torch.tensor(x.copy()) for x in batch]
     forward = NativeForward(module, tensors, batch_size, 1)
-    text, info = _compiled(forward.trace, _forward_step, target, 1)
+    if forward.trace.assumed:
+        raise NotCompilable("the module reads a buffer's values in Python")
+    text, info = compiled(forward.trace, _forward_step, target, 1)
     saved = {x.untyped_storage().data_ptr(): (name, x) for name, x in module.state_dict().items() if x.numel()}
     weights, constants = {}, {}
-    for slot, storage in _leaf_memory(forward.trace).items():
+    for slot, storage in leaf_memory(forward.trace).items():
         if storage.data_ptr() in saved:
             name, tensor = saved[storage.data_ptr()]
             if not tensor.is_contiguous() or tensor.nbytes != storage.nbytes():
@@ -193,8 +216,8 @@ def standalone_forward(
     return text, {"step": info, "weights": weights, "constants": constants, "output": forward.output}
 
 
-def _forward_step(traced: Trace) -> Program:
-    lowered = LoweredTrace(traced)
+def _forward_step(trace: Trace) -> Program:
+    lowered = LoweredTrace(trace)
     (result,) = lowered.results
     assert result
     if lowered.changes_buffers:

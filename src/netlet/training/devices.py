@@ -1,7 +1,7 @@
 """Where training runs."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -24,10 +24,11 @@ def named_device(name: str | torch.device) -> torch.device:
 
 
 def move_training(
-    module: nn.Module, loss: Callable[..., Tensor], optimizer: torch.optim.Optimizer, device: torch.device
+    module: nn.Module, loss: Callable[..., Tensor], optimizers: Sequence[torch.optim.Optimizer], device: torch.device
 ) -> None:
     if device != choose_device(None, module):
         module.to(device)
-        optimizer.load_state_dict(optimizer.state_dict())  # which moves the state to where its parameters are
+        for optimizer in optimizers:
+            optimizer.load_state_dict(optimizer.state_dict())  # which moves the state to where its parameters are
     if isinstance(loss, nn.Module) and device != choose_device(None, loss):
         loss.to(device)

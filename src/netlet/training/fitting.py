@@ -3,7 +3,7 @@
 import copy
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,15 +12,18 @@ import torch
 from torch import Tensor, nn
 
 from netlet.errors import NetletError
+from netlet.training.choosing import warn
 from netlet.training.datasets import TrainingData, training_data
-from netlet.training.prediction import Predictor, evaluating
+from netlet.training.eager import parameter_groups
+from netlet.training.objectives import own_loss
+from netlet.training.optimizers import as_optimizers
 from netlet.training.schedulers import Scheduling
 from netlet.training.trainer import Trainer
+from netlet.training.validation import Validation
 
 # When no one waits for the end of an epoch, these bound the order's and the schedule's memory. Not measured.
 _ROWS_AT_ONCE = 1 << 21
 _STEPS_AT_ONCE = 1 << 13
-_ROWS_COMPARED = 100  # unlike the predictor's batch, so that outputs which depend on other rows differ
 
 
 @dataclass
@@ -44,8 +47,8 @@ def fit(
     X: Any,
     y: Any = None,
     *,
-    loss: Callable[..., Tensor],
-    optimizer: torch.optim.Optimizer,
+    loss: Callable[..., Tensor] | None = None,
+    optimizer: torch.optim.Optimizer | Sequence[torch.optim.Optimizer],
     epochs: int = 1,
     batch_size: int = 32,
     shuffle: bool = True,
@@ -62,8 +65,9 @@ def fit(
 ) -> History:
     """Train `module` in place to minimise `loss(module(X), y)`, as the plain PyTorch loop would.
 
-    `X` and `y` are tensors or arrays, or tuples of them; or `X` alone is a Dataset or a DataLoader. `validation` takes
-    the same forms, as `(X, y)` or alone. With `patience`, training ends after that many epochs without a better
+    `X` and `y` are tensors or arrays, or tuples of them; or `X` alone is a dict, a Dataset or a DataLoader. Without
+    `loss`, the module returns its own. `validation` takes the same forms, as `(X, y)` or alone.
+    With `patience`, training ends after that many epochs without a better
     validation loss, and the best weights are put back. `callback(history)` runs after each epoch; True stops training.
     """
     _check_count("epochs", epochs, 0)
@@ -72,38 +76,38 @@ def fit(
         _check_count("patience", patience, 1)
         if validation is None:
             raise NetletError("patience needs validation data")
-    data = training_data(X, y, int(batch_size), shuffle)
-    scheduling = Scheduling(scheduler, scheduler_interval, optimizer)
+    loss, optimizers = own_loss if loss is None else loss, as_optimizers(optimizer)
+    data = training_data(X, y, module, loss, batch_size=int(batch_size), shuffle=shuffle)
+    scheduling = Scheduling(scheduler, scheduler_interval, optimizers)
     steps_an_epoch = math.ceil(data.rows_a_pass / data.batch_size)
+    if data.loader is None and not steps_an_epoch:
+        raise NetletError("the data has too few rows for one batch")
     trainer = Trainer(
-        module,
+        data.module,
         data.inputs,
         data.targets,
         loss=loss,
-        optimizer=optimizer,
+        optimizer=optimizers,
         batch_size=data.batch_size,
         engine=engine,
         precision=precision,
         device=device,
         clip_norm=clip_norm,
         clip_value=clip_value,
-        planned_steps=epochs * steps_an_epoch,
+        planned_steps=_planned_steps(data, epochs),
     )
-    if data.loader is not None:
-        trainer.refuse("Python makes each batch; give tensors or a TensorDataset")
-    elif not steps_an_epoch:
-        raise NetletError("the data has too few rows for one batch")
-    validator = None if validation is None else _Validation(module, loss, validation, trainer, epochs)
+    validator = None if validation is None else Validation(validation, module, loss, trainer, epochs)
     watched = validator or callback or scheduling.follows_loss or data.loader is not None
     at_once = 1 if watched else _epochs_at_once(data, steps_an_epoch)
-    history, best = History(engine=trainer.engine, reason=trainer.reason), None
+    history, best, warned = History(engine=trainer.engine, reason=trainer.reason), None, False
     while history.epochs < epochs:
         count = min(at_once, epochs - history.epochs)
         losses = _train(trainer, data, scheduling, count, steps_an_epoch)
+        warned = warned or _warn_of_nan(losses, history)
         history.losses += losses.tolist()
         history.epochs += count
         history.engine, history.reason, history.precision = trainer.engine, trainer.reason, trainer.precision
-        if validator and validator.improves(history) and patience:
+        if validator and _improves(history, validator()) and patience:
             best = copy.deepcopy(module.state_dict())
         if scheduling.follows_loss:
             scheduling.observe(history.validation_losses[-1] if validator else float(losses.mean()))
@@ -112,8 +116,16 @@ def fit(
             break
     if best:
         module.load_state_dict(best)
-    optimizer.zero_grad()
+    for parameter in (x for group in parameter_groups(optimizers) for x in group["params"]):
+        parameter.grad = None
     return history
+
+
+def _improves(history: History, value: float) -> bool:
+    better = value < (history.validation_losses[history.best_epoch - 1] if history.best_epoch else math.inf)
+    history.validation_losses.append(value)
+    history.best_epoch = history.epochs if better else history.best_epoch
+    return better
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
@@ -129,7 +141,7 @@ def _train(
     trainer: Trainer, data: TrainingData, scheduling: Scheduling, epochs: int, steps_an_epoch: int
 ) -> np.ndarray:
     if data.loader is not None:
-        losses = trainer.eager.run(scheduling.stepping(data.batches(trainer.device)), {})
+        losses = trainer.run_batches(scheduling.stepping(data.batches(trainer.device)))
         if not len(losses):
             raise NetletError("the data gave no batch")
         return losses
@@ -137,46 +149,26 @@ def _train(
     if data.sampler is not None:
         order = np.stack([data.rows[np.fromiter(data.sampler, np.int64)] for _ in range(epochs)])
     elif data.shuffle:
-        order = trainer.shuffled(data.rows, epochs, schedule)
+        order = trainer.shuffled(data.rows, epochs)
     else:
         order = np.broadcast_to(data.rows, (epochs, len(data.rows)))
     return trainer.run(order[:, : data.rows_a_pass], schedule)
 
 
-class _Validation:
-    def __init__(self, module: nn.Module, loss: Callable[..., Tensor], given: Any, trainer: Trainer, epochs: int):
-        pair = given if isinstance(given, tuple | list) else (given, None)
-        if len(pair) != 2:
-            raise NetletError("validation must be (X, y), a Dataset or a DataLoader")
-        self.data = training_data(*pair, batch_size=1024, shuffle=False)  # type: ignore[misc]
-        self.module, self.loss, self.trainer = module, loss, trainer
-        rows = torch.from_numpy(self.data.rows)
-        self.inputs, self.targets = (
-            [x[rows].to(trainer.device) for x in group] for group in (self.data.inputs, self.data.targets)
-        )
-        self.predictor = Predictor(module, planned_calls=epochs)
-        self.rowwise: bool | None = None  # whether each row's output depends on it alone, as the predictor assumes
+def _planned_steps(data: TrainingData, epochs: int) -> int | None:
+    if data.loader is None:
+        return epochs * math.ceil(data.rows_a_pass / data.batch_size)
+    try:
+        return epochs * len(data.loader)
+    except TypeError:  # a stream of unknown length
+        return None
 
-    def _agrees(self, outputs: Tensor) -> bool:
-        expected = self.module(*(x[:_ROWS_COMPARED] for x in self.inputs))
-        found, margin = outputs[:_ROWS_COMPARED], 1e-4 * float(expected.abs().max())
-        return found.shape == expected.shape and torch.allclose(found, expected, 0, margin)
 
-    def _loss(self) -> float:
-        if self.data.loader is None and self.trainer.engine == "native" and self.rowwise is not False:
-            outputs = self.predictor.natively(self.inputs)
-            if outputs is not None and self.rowwise is None:
-                self.rowwise = self._agrees(outputs)
-            if outputs is not None and self.rowwise:
-                return float(self.loss(outputs, *self.targets))
-        batches = self.data.batches(self.trainer.device) if self.data.loader else [(self.inputs, self.targets)]
-        scores = [(float(self.loss(self.module(*x), *y)), len(x[0])) for x, y in batches]
-        return sum(score * rows for score, rows in scores) / sum(rows for _, rows in scores)
-
-    def improves(self, history: History) -> bool:
-        with evaluating(self.module):
-            value = self._loss()
-        better = value < (history.validation_losses[history.best_epoch - 1] if history.best_epoch else math.inf)
-        history.validation_losses.append(value)
-        history.best_epoch = history.epochs if better else history.best_epoch
-        return better
+def _warn_of_nan(losses: np.ndarray, history: History) -> bool:
+    if not (is_nan := np.isnan(losses)).any():
+        return False
+    warn(
+        f"the loss is NaN at step {len(history.losses) + is_nan.argmax() + 1}, and the weights may now be too. "
+        "Look for NaN in the data, a log or a root of a negative number, or too high a learning rate."
+    )
+    return True

@@ -1,4 +1,4 @@
-"""Making an optimizer quickly."""
+"""Making an optimizer quickly, and taking one or several."""
 
 import functools
 import inspect
@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from torch.optim import Optimizer
+
+from netlet.errors import NetletError
 
 
 def new_optimizer(kind: type[Optimizer], parameters: Iterable[Any], **options: Any) -> Optimizer:
@@ -15,3 +17,10 @@ def new_optimizer(kind: type[Optimizer], parameters: Iterable[Any], **options: A
     kind.__init__(optimizer, parameters, **options)
     del vars(optimizer)["add_param_group"]
     return optimizer
+
+
+def as_optimizers(given: Any) -> list[Optimizer]:
+    optimizers = list(given) if isinstance(given, tuple | list) else [given]
+    if not optimizers or not all(hasattr(x, "param_groups") and not isinstance(x, type) for x in optimizers):
+        raise NetletError(f"optimizer must be one of torch.optim, or a list of them; got {given!r}")
+    return optimizers

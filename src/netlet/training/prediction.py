@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_map
 
 from netlet.engine.bags import Bags, Input
 from netlet.engine.native import NativeForward
-from netlet.errors import NetletError, NotCompilable
-from netlet.training.choosing import check_engine, reason_to_stay
+from netlet.errors import NetletError, NotCompilable, Unprofitable
+from netlet.training.choosing import Estimate, check_engine
 from netlet.training.datasets import as_inputs
 from netlet.training.devices import choose_device
 
@@ -47,6 +47,7 @@ class Predictor:
         self.module, self.engine, self.planned_calls = module, engine, planned_calls
         self.threads = threads or torch.get_num_threads()
         self._native: NativeForward | None = None
+        self._fewest_rows = _FEWEST_ROWS if engine == "auto" else 1
         self._layout: list[Any] = []
 
     def __call__(self, inputs: Any) -> Tensor:
@@ -60,17 +61,20 @@ class Predictor:
     def natively(self, tensors: Sequence[Input]) -> Tensor | None:
         """The outputs of the module in its present mode, or None if PyTorch should compute them."""
         rows = len(tensors[0]) * self.planned_calls
-        if self.engine == "torch" or rows < (_FEWEST_ROWS if self.engine == "auto" else 1):
+        if self.engine == "torch" or rows < self._fewest_rows:
             return None
         layout = [[p.dtype for p in x.parts()] if isinstance(x, Bags) else (x.dtype, x.shape[1:]) for x in tensors]
         try:
             if choose_device(None, self.module).type != "cpu":
                 raise NotCompilable("the engine runs on the CPU, and the module is elsewhere")
-            if not self._native or layout != self._layout or self._native.state.changed():
-                self._native, self._layout = NativeForward(self.module, tensors, _NATIVE_BATCH, self.threads), layout
-            if self.engine == "auto" and reason_to_stay(self._native.trace, rows / _NATIVE_BATCH, batched=8):
-                return None
+            if not self._native or layout != self._layout or not self._native.guard.holds():
+                judge = Estimate(rows / _NATIVE_BATCH, batched=8) if self.engine == "auto" else None
+                self._native = NativeForward(self.module, tensors, _NATIVE_BATCH, self.threads, judge)
+                self._layout = layout
             return self._native.run(tensors)
+        except Unprofitable:
+            self._fewest_rows = rows + 1
+            return None
         except NotCompilable:
             if self.engine == "native":
                 raise

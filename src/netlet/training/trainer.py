@@ -1,23 +1,25 @@
 """Runs training steps, on the native engine where it can and in PyTorch where it cannot."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
-from netlet.engine.bags import Input
+from netlet.engine.bags import Input, tensors_of
 from netlet.engine.lower.updating import Clipping
 from netlet.engine.native import NativeTraining
 from netlet.engine.shuffling import shuffled
 from netlet.engine.targets import uses_bfloat16
-from netlet.errors import NetletError, NotCompilable
-from netlet.training.choosing import check_engine, fall_back, reason_to_stay
+from netlet.errors import NetletError, NotCompilable, Unprofitable
+from netlet.training.choosing import TOO_SHORT, Estimate, check_engine, fall_back, worth_a_trace
+from netlet.training.compiling import CompiledFunction
 from netlet.training.devices import choose_device, move_training
-from netlet.training.eager import Batch, EagerTraining, Schedule, seeded
+from netlet.training.eager import Batch, Objective, Schedule, StepByStep, seeded
+from netlet.training.optimizers import as_optimizers
 
-Result = TypeVar("Result")
 _MOST_COMPILATIONS = 8  # a round limit, not measured
 
 
@@ -26,6 +28,7 @@ class Trainer:
 
     On the CPU the tensors are not copied, so they may be rewritten in place between runs. With a `seed`, PyTorch's
     global random state is left alone. `planned_steps` lets `engine="auto"` leave very short jobs to PyTorch.
+    Without `inputs`, the batches are given to `run_batches`.
     """
 
     def __init__(
@@ -35,7 +38,7 @@ class Trainer:
         targets: Sequence[Tensor],
         *,
         loss: Callable[..., Tensor],
-        optimizer: torch.optim.Optimizer,
+        optimizer: torch.optim.Optimizer | Sequence[torch.optim.Optimizer],
         batch_size: int,
         engine: str = "auto",
         precision: str = "float32",
@@ -48,16 +51,18 @@ class Trainer:
     ) -> None:
         check_engine(engine)
         self.device = choose_device(device, module)
-        move_training(module, loss, optimizer, self.device)
+        optimizers = as_optimizers(optimizer)
+        move_training(module, loss, optimizers, self.device)
         self.inputs, self.targets = [x.to(self.device) for x in inputs], [y.to(self.device) for y in targets]
         self.batch_size, self._wanted, self._planned_steps = batch_size, engine, planned_steps
         self._seeds = None if seed is None else np.random.default_rng(seed)
         clipping = Clipping(clip_value, clip_norm)
-        self.eager = EagerTraining(module, loss, optimizer, clipping)
+        self._stepwise = StepByStep(Objective(module, loss, clipping), optimizers)
+        self._compiled_step: CompiledFunction | None = None
         self._native = NativeTraining(
             module,
             loss,
-            optimizer,
+            optimizers,
             self.inputs,
             self.targets,
             clipping,
@@ -70,7 +75,11 @@ class Trainer:
         if engine == "torch":
             self.reason = 'engine="torch" was asked for'
         elif self.device.type != "cpu":
-            self.refuse(f"the engine runs on the CPU, and the device is {self.device}", quietly=True)
+            self._refuse(Unprofitable(f"the engine runs on the CPU, and the device is {self.device}"))
+        elif self._stepwise.searches or not self.inputs:
+            self._compile_each_step(precision)
+        elif engine == "auto" and not worth_a_trace(planned_steps, self._step_size(module)):
+            self.reason = TOO_SHORT
 
     @property
     def engine(self) -> str:
@@ -81,22 +90,17 @@ class Trainer:
         """That of the factors of large products. Only the engine uses bfloat16, and only where the processor has it."""
         return "bfloat16" if self._native.bfloat16 and not self.reason else "float32"
 
-    def refuse(self, reason: str, *, quietly: bool = False) -> None:
-        """Go on in PyTorch, unless the engine was demanded."""
-        if not self.reason:
-            self.reason = (
-                reason if quietly and self._wanted == "auto" else fall_back(self._wanted, NotCompilable(reason))
-            )
-
-    def _seed(self) -> int:
-        return int(self._seeds.integers(2**62) if self._seeds else torch.randint(2**62, (), device="cpu"))
-
-    def shuffled(self, rows: np.ndarray, passes: int, schedule: Schedule | None = None) -> np.ndarray:
-        """An order for `run`: a line of `rows` for each pass, shuffled unless that could make no difference."""
-        if not self._is_native(rows):
-            return np.random.default_rng(self._seed()).permuted(np.tile(rows, (passes, 1)), axis=1)
-        if len(rows) <= self.batch_size and self._attempt(lambda: self._native.ignores_row_order(rows, schedule or {})):
+    def shuffled(self, rows: np.ndarray, passes: int) -> np.ndarray:
+        """An order for `run`: a shuffled line of `rows` for each pass. Rows that fill only one batch keep their order."""
+        if len(rows) <= self.batch_size:
             return np.broadcast_to(rows, (passes, len(rows)))
+        try:
+            self._weigh(rows)
+        except NotCompilable as refusal:
+            if not refusal.once:
+                self._refuse(refusal)
+        if self.reason:
+            return np.random.default_rng(self._seed()).permuted(np.tile(rows, (passes, 1)), axis=1)
         return shuffled(rows, passes, self._seed())
 
     def run(self, order: np.ndarray, schedule: Schedule | None = None) -> np.ndarray:
@@ -106,23 +110,73 @@ class Trainer:
         Afterwards the module and the optimizer hold the trained state, and may be read or changed.
         """
         order, schedule = self._checked(order), {name: np.asarray(x) for name, x in (schedule or {}).items()}
-        count = -(-order.shape[1] // self.batch_size) * len(order)
+        count = self._count(order)
         if any(len(values) < count for values in schedule.values()):
             raise NetletError(f"the schedule must have a value for each of the {count} steps")
-        losses = np.empty(0, np.float32)
-        if count and self._is_native(order[0]):
-            scheduled = {name: values[:count] for name, values in schedule.items()}
-            taken = self._attempt(lambda: self._native.run(order, self.batch_size, scheduled, self._seed))
-            losses = losses if taken is None else taken
+        return self._run(order, schedule, may_settle=True)
+
+    def run_batches(self, batches: Iterator[Batch], schedule: Schedule | None = None) -> np.ndarray:
+        with seeded(None if self._seeds is None else self._seed()):
+            losses = self._stepwise.run(batches, schedule or {})
+        if self._compiled_step:
+            self.reason = self._compiled_step.reason
+        return losses
+
+    def _run(self, order: np.ndarray, schedule: Schedule, *, may_settle: bool) -> np.ndarray:
+        count, losses = self._count(order), np.empty(0, np.float32)
+        if self._wanted == "auto" and self._native.compilations > _MOST_COMPILATIONS:
+            self._refuse(NotCompilable("the step keeps changing between epochs"))
+        is_native = count and not self.reason and not self._compiled_step
+        if is_native:
+            try:
+                self._weigh(order[0])
+                losses = self._native.run(order, self.batch_size, _part(schedule, 0, count), self._seed)
+            except NotCompilable as refusal:
+                if refusal.once and may_settle:
+                    return self._after_one_plain_step(order, schedule)
+                self._refuse(refusal)
         if len(losses) < count:
             # After a fault too: PyTorch meets the same bad label or index, and raises its own error.
-            with seeded(None if self._seeds is None else self._seed()):
-                rest = self.eager.run(
-                    self._batches(order, len(losses)), {k: x[len(losses) :] for k, x in schedule.items()}
-                )
-            self.refuse("the data has values that only PyTorch accepts")
+            rest = self.run_batches(self._batches(order, len(losses)), _part(schedule, len(losses), count))
+            if is_native:
+                self._refuse(NotCompilable("the data has values that only PyTorch accepts"))
             losses = np.concatenate([losses, rest])
         return losses
+
+    def _after_one_plain_step(self, order: np.ndarray, schedule: Schedule) -> np.ndarray:
+        """For a module that sets itself up from its first batch."""
+        losses = self.run_batches(self._batches(order[:1, : self.batch_size], 0), schedule)
+        for rest in (order[:1, self.batch_size :], order[1:]):
+            later = self._run(rest, _part(schedule, len(losses), None), may_settle=False)
+            losses = np.concatenate([losses, later])
+        return losses
+
+    def _count(self, order: np.ndarray) -> int:
+        return -(-order.shape[1] // self.batch_size) * len(order)
+
+    def _refuse(self, refusal: NotCompilable) -> None:
+        """Go on in PyTorch, unless the engine was demanded."""
+        self.reason = self.reason or fall_back(self._wanted, refusal)
+
+    def _seed(self) -> int:
+        return int(self._seeds.integers(2**62) if self._seeds else torch.randint(2**62, (), device="cpu"))
+
+    def _compile_each_step(self, precision: str) -> None:
+        """Where Python must run between steps, to make a batch or to search along a line."""
+        calls = self._planned_steps
+        if calls is not None and self._stepwise.searches:
+            calls *= self._stepwise.optimizers[0].param_groups[0]["max_iter"]
+        if self._wanted == "auto" and not worth_a_trace(calls, math.inf):
+            self.reason = TOO_SHORT
+        else:
+            self._compiled_step = CompiledFunction(self._stepwise.function, self._wanted, precision, calls)
+            self._stepwise.function = self._compiled_step
+
+    def _step_size(self, module: nn.Module) -> float:
+        """A rough measure of a step's arithmetic. An input counts for many weights, as a convolution would use it."""
+        weights = sum(x.numel() for x in module.parameters() if not is_lazy(x))
+        numbers = sum(x.numel() for x in tensors_of(self.inputs)) / max(len(self.inputs[0]), 1)
+        return min(self.batch_size, len(self.inputs[0])) * (weights + 100 * numbers)
 
     def _checked(self, order: np.ndarray) -> np.ndarray:
         order = np.atleast_2d(np.asarray(order))
@@ -132,25 +186,12 @@ class Trainer:
             raise IndexError(f"the order names rows outside the {rows} that there are")
         return np.broadcast_to(np.ascontiguousarray(distinct, np.int64), order.shape)
 
-    def _attempt(self, work: Callable[[], Result]) -> Result | None:
-        try:
-            return work()
-        except NotCompilable as refusal:
-            self.refuse(str(refusal))
-            return None
-
-    def _is_native(self, line: np.ndarray) -> bool:
-        if not self._weighed and not self.reason:
+    def _weigh(self, line: np.ndarray) -> None:
+        """Raises Unprofitable if the job is better left to PyTorch."""
+        if not self._weighed and not self.reason and not self._compiled_step:
+            shapes = 1 + (len(line) > self.batch_size and len(line) % self.batch_size > 0)
+            self._native.traces([line[: self.batch_size]], Estimate(self._planned_steps, shapes))
             self._weighed = True
-            self.reason = self._weigh(line)
-        if self._wanted == "auto" and self._native.compilations > _MOST_COMPILATIONS:
-            self.refuse("the step keeps changing between epochs")
-        return not self.reason
-
-    def _weigh(self, line: np.ndarray) -> str | None:
-        trace = self._attempt(lambda: self._native.traced(line[: self.batch_size]))
-        shapes = 1 + (len(line) > self.batch_size and len(line) % self.batch_size > 0)
-        return reason_to_stay(trace, self._planned_steps, shapes) if trace else self.reason
 
     def _batches(self, order: np.ndarray, skipped: int) -> Iterator[Batch]:
         for line in order:
@@ -158,3 +199,7 @@ class Trainer:
             for rows in batches[skipped:]:
                 yield [x[rows] for x in self.inputs], [y[rows] for y in self.targets]
             skipped = max(skipped - len(batches), 0)
+
+
+def _part(schedule: Schedule, start: int, stop: int | None) -> Schedule:
+    return {name: values[start:stop] for name, values in schedule.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,8 +15,9 @@ from netlet.engine.ir.indexing import CURSOR, UNBOUNDED, ZERO, Index, Lookup, Pl
 from netlet.engine.ir.program import ORDER, Array, Program, Shape, external
 from netlet.engine.rules.registry import RULES, Call, Ragged
 from netlet.engine.trace.recording import Operation, Recorder, Scalar, TensorView, map_nested
+from netlet.engine.trace.sources import located
 from netlet.engine.trace.tracing import Trace
-from netlet.errors import NotCompilable
+from netlet.errors import EngineBug, NotCompilable
 
 _SCALARS = external("scalars", [UNBOUNDED], "float32")
 
@@ -57,6 +59,18 @@ def _unreadable(view: TensorView, why: str) -> Array:
         raise NotCompilable(why)
 
     return Array(view.shape or (), view.dtype, refuse)
+
+
+def _not_covered(operation: Operation, what: str | None = None) -> NotCompilable:
+    if torch.Tag.dynamic_output_shape in operation.operator.tags:
+        return NotCompilable(f"{operation.name} gives a shape that depends on data; use a mask with torch.where")
+    what = what or f"the operation {operation.operator}"
+    return NotCompilable(f"{what} is not covered; spell it in other operations, or do it outside the step")
+
+
+def _is_misfit(error: TypeError) -> bool:
+    """Whether a rule or an elementwise formula was called with an overload or an option that it does not take."""
+    return bool(re.search(r"\(\) (takes|missing|got)|expected \w+( \w+ \d+)? arguments?", str(error)))
 
 
 class Lowering:
@@ -107,17 +121,22 @@ class Lowering:
             if all(view and 0 in (view.shape or ()) for view in operation.results):
                 continue
             try:
-                results = self._lower(operation)
-            except NotCompilable:
+                self._run(operation)
+            except NotCompilable as refusal:
+                raise located(refusal, operation.line) from refusal.__cause__
+            except RecursionError:
                 raise
-            except Exception as error:  # an overload or option that its rule does not know
-                raise NotCompilable(f"this use of {operation.operator} is not covered ({error})") from error
-            if operation.in_place:
-                self.assign(operation.arguments[0], results[0])
-                continue
-            for view, array in zip(operation.results, results, strict=False):
-                if view and array:
-                    self.define(view, array)
+            except Exception as error:
+                raise located(EngineBug.of(f"lowering {operation.operator}", error), operation.line) from error
+
+    def _run(self, operation: Operation) -> None:
+        results = self._lower(operation)
+        if operation.in_place:
+            self.assign(operation.arguments[0], results[0])
+            return
+        for view, array in zip(operation.results, results, strict=False):
+            if view and array:
+                self.define(view, array)
 
     def _argument(self, argument: Any) -> Any:
         if isinstance(argument, Scalar):
@@ -133,13 +152,18 @@ class Lowering:
             return self._decompose(operation)
         arguments, options = map_nested(self._argument, (operation.arguments, operation.options))
         call = Call(self.program, views[0].shape or (), views[0].dtype, lambda: self._decompose(operation))
-        result = rule(call, *arguments, **options)
+        try:
+            result = rule(call, *arguments, **options)
+        except TypeError as error:
+            if not _is_misfit(error):
+                raise
+            raise _not_covered(operation, f"this use of {operation.operator}") from error
         return result if isinstance(result, list | tuple) else [result]
 
     def _decompose(self, operation: Operation) -> list[Any]:
         decomposition = operation.decomposition()
         if decomposition is None:
-            raise NotCompilable(f"the operation {operation.operator} is not covered")
+            raise _not_covered(operation)
         recorder, inner = Recorder(), Lowering(self.program)
         stand_ins: list[tuple[TensorView, TensorView, Any]] = []
 
@@ -153,12 +177,19 @@ class Lowering:
             return tensor
 
         arguments, options = map_nested(stand_in, (operation.arguments, operation.options))
-        with torch.no_grad(), recorder:
-            result = decomposition(*arguments, **options)
+        try:
+            with torch.no_grad(), recorder:
+                result = decomposition(*arguments, **options)
+        except Exception as error:  # PyTorch's own definition does not take these arguments, or looks at their values
+            raise _not_covered(operation, f"this use of {operation.operator}") from error
         outputs = result if isinstance(result, list | tuple) else [result]
         views = [None if tensor is None else recorder.view(tensor) for tensor in outputs]
-        if recorder.leaves or any(step.operator is operation.operator for step in recorder.operations):
-            raise NotCompilable(f"the operation {operation.operator} is not covered")
+        if (
+            recorder.leaves
+            or recorder.assumed
+            or any(step.operator is operation.operator for step in recorder.operations)
+        ):
+            raise _not_covered(operation)
         inner.run(recorder.operations)
         for argument, view, before in stand_ins:
             if inner.storages.get(view.storage) is not before:
@@ -169,13 +200,15 @@ class Lowering:
 class LoweredTrace:
     """A trace's kernels, with its batch gathered from the data set and its weights read where PyTorch keeps them."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, lowering: type[Lowering] = Lowering, batches: Sequence[int] = ()) -> None:
+        """`batches` are leaves whose first dimension runs over the batch's rows."""
         self.program = Program(trace.rows)
-        self._lowering = Lowering(self.program)
+        self._lowering = lowering(self.program)
         self._buffers: dict[int, Buffer] = {}
         for view, size in trace.leaf_views:
             shape, strides = (_shape(view), view.strides) if _fills(view, size) else ((size,), (1,))
             self._buffers[view.storage] = Buffer(shape, view.dtype, f"leaf {view.storage}", strides)
+            self._buffers[view.storage].batch = 0 if view.storage in batches and shape == view.shape else None
         self._leaves = {number: _Contents(Array.of(x), x.strides) for number, x in self._buffers.items()}
         self._lowering.storages.update(self._leaves)
         for number, views in enumerate(trace.inputs):

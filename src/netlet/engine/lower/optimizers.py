@@ -1,141 +1,45 @@
-"""The optimizers' updates, one function each, working on the optimizer's own state tensors."""
+"""Connects the formulas to PyTorch's optimizers: their settings, their state tensors and their counts of steps."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, optim
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
-from netlet.engine.ir.expressions import Buffer, Expression, apply, maximum
-from netlet.engine.ir.indexing import STEP, UNBOUNDED, Index
-from netlet.engine.ir.program import external
+from netlet.engine.ir.expressions import Buffer
+from netlet.engine.lower.formulas import FORMS, FORMULAS, SWITCHES, Formula, formula_for, nadam_momentum
+from netlet.engine.trace.tracing import check_numbers
 from netlet.errors import NotCompilable
 
-WEIGHT, GRADIENT = external("weight", (), "float32"), external("gradient", (), "float32")
+GLOBAL_STEP_HOOKS = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
+_UNCOUNTED = (optim.SGD, optim.Muon)
 
 
-class Update:
-    """One step for parameters that share a group and an age, as expressions in stand-ins for their elements.
-
-    The numbers are worked out in NumPy and read at run time, so only `choices` and the formula shape the code.
-    """
-
-    def __init__(self, name: str, formula: Callable[..., Expression], settings: Mapping[str, Any], ages: np.ndarray):
-        self.name, self.settings = name, settings
-        self.ages = ages  # of each step to come: 1 for a parameter's first
-        self.numbers: dict[str, np.ndarray] = {}
-        self.choices: list[object] = [formula.__name__]
-        self.states: dict[str, tuple[Buffer, Expression]] = {}
-        gradient = GRADIENT.at(())
-        self.weight = formula(self, WEIGHT.at(()), -gradient if self.uses("maximize") else gradient)
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        """A setting, with a value for each step if it is scheduled."""
-        return np.asarray(self.settings.get(name, 0), np.float64)
-
-    def uses(self, name: str) -> bool:
-        self.choices.append(bool(self[name].any()))
-        return bool(self.choices[-1])
-
-    def number(self, values: np.ndarray) -> Expression:
-        slot, changing = f"{self.name} number {len(self.numbers)}", np.ndim(values) > 0
-        self.numbers[slot] = np.array(values, np.float32)
-        self.choices.append(changing)
-        return external(slot, [UNBOUNDED], "float32").at([Index.of(STEP) if changing else Index()])
-
-    def renew(self, name: str, change: Callable[[Expression], Expression]) -> Expression:
-        old = external(name, (), "float32")
-        self.states[name] = old, change(old.at(()))
-        return self.states[name][1]
-
-    def blend(self, name: str, value: Expression, keep: np.ndarray) -> Expression:
-        return self.renew(name, lambda old: old * self.number(keep) + value * self.number(1 - keep))
-
-    def decayed(self, weight: Expression, gradient: Expression) -> Expression:
-        return gradient + weight * self.number(self["weight_decay"]) if self.uses("weight_decay") else gradient
-
-    def correction(self, beta: np.ndarray) -> np.ndarray:
-        """`1 - beta**age`, without the slow underflow of a late power."""
-        return 1 - np.exp(np.maximum(self.ages * np.log(np.maximum(beta, 1e-300)), -60))
+def check_plain(optimizer: optim.Optimizer) -> None:
+    """Refuse an optimizer whose step is more than its formula."""
+    kind = type(optimizer)
+    if kind not in FORMULAS:
+        raise NotCompilable(f"the optimizer {kind.__name__} is not covered")
+    own = vars(optimizer).get("step")  # a scheduler puts a wrapper here
+    patched = own is not None and not (hasattr(own, "_wrapped_by_lr_sched") and own.__wrapped__ is kind.step)
+    hooks = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks, *GLOBAL_STEP_HOOKS
+    if patched or any(hooks):
+        raise NotCompilable("the optimizer's step has hooks, or has been replaced; do that work in the step itself")
 
 
-def _root(value: Expression) -> Expression:
-    return apply("sqrt", value)
-
-
-def _sgd(update: Update, weight: Expression, gradient: Expression) -> Expression:
-    step = gradient = update.decayed(weight, gradient)
-    if update.uses("momentum"):
-        momentum, share = update.number(update["momentum"]), gradient
-        if update.uses("dampening"):
-            share = gradient * update.number(1 - update["dampening"] * (update.ages > 1))
-        step = update.renew("momentum_buffer", lambda old: old * momentum + share)
-        if update.uses("nesterov"):
-            step = gradient + step * momentum
-    return weight + step * update.number(-update["lr"])
-
-
-def _adam(update: Update, weight: Expression, gradient: Expression) -> Expression:
-    if not update.uses("decoupled_weight_decay"):
-        gradient = update.decayed(weight, gradient)
-    elif update.uses("weight_decay"):
-        weight = weight * update.number(1 - update["lr"] * update["weight_decay"])
-    first, second = update["betas"].T
-    mean, square = update.blend("exp_avg", gradient, first), update.blend("exp_avg_sq", gradient * gradient, second)
-    largest = update.renew("max_exp_avg_sq", lambda old: maximum(old, square)) if update.uses("amsgrad") else square
-    denominator = _root(largest) * update.number(update.correction(second) ** -0.5) + update.number(update["eps"])
-    return weight + mean / denominator * update.number(-update["lr"] / update.correction(first))
-
-
-def _sparse_adam(update: Update, weight: Expression, gradient: Expression) -> Expression:
-    first, second = update["betas"].T
-    mean, square = update.blend("exp_avg", gradient, first), update.blend("exp_avg_sq", gradient * gradient, second)
-    rate = update["lr"] * np.sqrt(update.correction(second)) / update.correction(first)
-    return weight + mean / (_root(square) + update.number(update["eps"])) * update.number(-rate)
-
-
-def _adagrad(update: Update, weight: Expression, gradient: Expression) -> Expression:
-    gradient = update.decayed(weight, gradient)
-    total = update.renew("sum", lambda old: old + gradient * gradient)
-    rate = update["lr"] / (1 + (update.ages - 1) * update["lr_decay"])
-    return weight + gradient / (_root(total) + update.number(update["eps"])) * update.number(-rate)
-
-
-def _rmsprop(update: Update, weight: Expression, gradient: Expression) -> Expression:
-    gradient = update.decayed(weight, gradient)
-    square = update.blend("square_avg", gradient * gradient, update["alpha"])
-    if update.uses("centered"):
-        mean = update.blend("grad_avg", gradient, update["alpha"])
-        square = square - mean * mean
-    step = scaled = gradient / (_root(square) + update.number(update["eps"]))
-    if update.uses("momentum"):
-        step = update.renew("momentum_buffer", lambda old: old * update.number(update["momentum"]) + scaled)
-    return weight + step * update.number(-update["lr"])
-
-
-_FORMULAS = {
-    optim.SGD: _sgd,
-    optim.Adam: _adam,
-    optim.AdamW: _adam,
-    optim.SparseAdam: _sparse_adam,
-    optim.Adagrad: _adagrad,
-    optim.RMSprop: _rmsprop,
-}
-
-
-def trained_parameters(optimizer: optim.Optimizer) -> list[Tensor]:
-    """The parameters to take gradients for, once it is clear that the optimizer's step is just its formula."""
-    if type(optimizer) not in _FORMULAS:
-        raise NotCompilable(f"the optimizer {type(optimizer).__name__} is not covered")
+def check_settings(optimizer: optim.Optimizer) -> None:
     parameters = [x for group in optimizer.param_groups for x in group["params"] if x.requires_grad]
-    patched = "step" in vars(optimizer) and not hasattr(optimizer.step, "_wrapped_by_lr_sched")
-    hooks = optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks
-    if patched or hooks or any(x._post_accumulate_grad_hooks for x in parameters):
-        raise NotCompilable("the optimizer's step has hooks")
+    if not inspect.unwrap(type(optimizer).step).__module__.startswith("torch.optim"):
+        raise NotCompilable("the optimizer's step has been replaced; do that work in the step itself")
     if len(set(parameters)) < len(parameters) or any(x.dtype != torch.float32 for x in parameters):
         raise NotCompilable("the optimizer holds a parameter twice, or one that is not float32")
-    return parameters
+    if any(group.get("differentiable") for group in optimizer.param_groups):
+        raise NotCompilable("the optimizer is differentiable")
+    check_numbers([float(group.get("eps", 0)) for group in optimizer.param_groups])
 
 
 def mark_stepped(optimizer: optim.Optimizer) -> None:
@@ -143,71 +47,135 @@ def mark_stepped(optimizer: optim.Optimizer) -> None:
     optimizer._opt_called = True  # type: ignore[attr-defined]
 
 
+def complete_state(optimizer: optim.Optimizer, parameter: Tensor, formula: Formula) -> dict[str, Any]:
+    """A copy of the parameter's entry in `optimizer.state`, with what is missing as PyTorch would start it."""
+    state = dict(optimizer.state.get(parameter, {}))
+    if not isinstance(optimizer, _UNCOUNTED) and "step" not in state:
+        state["step"] = 0 if isinstance(optimizer, optim.SparseAdam) else torch.tensor(0.0)
+        state |= {"mu_product": torch.tensor(1.0)} if isinstance(optimizer, optim.NAdam) else {}
+    for name in formula.states:
+        if (tensor := state.get(name)) is None:
+            start = optimizer.defaults["initial_accumulator_value"] if name == "sum" else 0
+            state[name] = torch.full_like(parameter, start, requires_grad=False)
+        elif tensor.layout != torch.strided or tensor.dtype != torch.float32 or tensor.shape != parameter.shape:
+            raise NotCompilable("the optimizer's state does not match its parameters")
+    return state
+
+
+def progress(state: Mapping[str, Any]) -> tuple[float, float]:
+    """How many steps a parameter has taken, as far as its formula cares, and NAdam's product of momenta."""
+    return float(state.get("step", state.get("momentum_buffer") is not None)), float(state.get("mu_product", 1))
+
+
+@dataclass
+class Update:
+    """The steps of one run, for parameters that share a group and an age."""
+
+    slot: str
+    optimizer: optim.Optimizer
+    formula: Formula
+    settings: dict[str, Any]
+    ages: np.ndarray
+    states: dict[Tensor, dict[str, Any]] = field(default_factory=dict)
+
+    def numbers(self) -> np.ndarray:
+        table = np.empty((len(self.ages), len(self.formula.numbers)), np.float32)
+        for column, number in enumerate(self.formula.numbers.values()):
+            table[:, column] = number(self.settings, self.ages)
+        return table
+
+
 class Updates:
-    """The updates of one run, for those `parameters` that have a gradient (the others are None)."""
+    """The updates of one run, for those `parameters` that have a gradient (the others are None).
+
+    A schedule has a column for each parameter group of each optimizer in turn.
+    """
 
     def __init__(
         self,
-        optimizer: optim.Optimizer,
+        optimizers: Sequence[optim.Optimizer],
         parameters: Sequence[Tensor | None],
         steps: int,
         schedule: Mapping[str, np.ndarray],
     ) -> None:
-        self.optimizer = optimizer
-        groups = {id(x): number for number, group in enumerate(optimizer.param_groups) for x in group["params"]}
-        shared: dict[tuple[int, float], Update] = {}
+        if shaping := schedule.keys() & {*SWITCHES, *FORMS}:
+            raise NotCompilable(f"the scheduler changes the optimizer's {min(shaping)}")
+        groups = [(optimizer, group) for optimizer in optimizers for group in optimizer.param_groups]
+        homes = {id(x): number for number, (_, group) in enumerate(groups) for x in group["params"]}
+        shared: dict[tuple[int, float, float], Update] = {}
         self.each: dict[int, tuple[Tensor, Update]] = {}
         for number, parameter in enumerate(parameters):
             if parameter is not None:
-                state = optimizer.state.get(parameter, {})
-                group, age = groups[id(parameter)], float(state.get("step", state.get("momentum_buffer") is not None))
-                if (group, age) not in shared:
-                    settings = optimizer.param_groups[group] | {key: x[:, group] for key, x in schedule.items()}
-                    ages = np.arange(age + 1, age + steps + 1)
-                    shared[group, age] = Update(f"update {len(shared)}", _FORMULAS[type(optimizer)], settings, ages)
-                self.each[number] = parameter, shared[group, age]
+                optimizer, group = groups[home := homes[id(parameter)]]
+                key = home, *progress(optimizer.state.get(parameter, {}))
+                if key not in shared:
+                    settings = {name: plain_setting(value) for name, value in group.items() if name != "params"}
+                    settings |= {name: x[:, home].T for name, x in schedule.items() if name in group}
+                    shared[key] = _update(f"update {len(shared)}", optimizer, settings, steps, *key[1:])
+                shared[key].states[parameter] = complete_state(optimizer, parameter, shared[key].formula)
+                self.each[number] = parameter, shared[key]
         self._distinct = list(shared.values())
-        self._states: dict[tuple[int, str], Tensor] = {}
-        for number, (parameter, update) in self.each.items():
-            for name in update.states:
-                tensor = optimizer.state.get(parameter, {}).get(name)
-                self._states[number, name] = torch.zeros_like(parameter) if tensor is None else tensor
+        self._tensors = {
+            (number, name): update.states[parameter][name]
+            for number, (parameter, update) in self.each.items()
+            for name in update.formula.states
+        }
 
     def check_sparsity(self, sparse: Sequence[bool]) -> None:
         """Refuse what PyTorch refuses, or does with sparse state, so that PyTorch deals with it."""
         for number, (_, update) in self.each.items():
-            plain = isinstance(self.optimizer, optim.SGD | optim.Adagrad) and not update["weight_decay"].any()
-            wanted = isinstance(self.optimizer, optim.SparseAdam)
-            if sparse[number] != wanted and not (plain and not update["momentum"].any()):
+            plain = isinstance(update.optimizer, optim.SGD | optim.Adagrad) and not update.formula.uses("weight_decay")
+            wanted = isinstance(update.optimizer, optim.SparseAdam)
+            if sparse[number] != wanted and not (plain and not update.formula.uses("momentum")):
                 raise NotCompilable("sparse gradients go with SparseAdam, or with plain SGD or Adagrad")
 
     def buffer(self, number: int, name: str) -> Buffer:
-        tensor = self._states[number, name]
-        if (
-            tensor.layout != torch.strided
-            or tensor.dtype != torch.float32
-            or tensor.shape != self.each[number][0].shape
-        ):
-            raise NotCompilable("the optimizer's state does not match its parameters")
+        tensor = self._tensors[number, name]
         return Buffer(tuple(tensor.shape), "float32", f"state {number} {name}", tensor.stride())
 
-    def signature(self) -> str:
-        layouts = [(key, x.dtype, x.shape, x.layout == torch.strided and x.stride()) for key, x in self._states.items()]
-        return repr(([update.name for _, update in self.each.values()], [x.choices for x in self._distinct], layouts))
+    def signature(self) -> tuple[Any, ...]:
+        formulas = tuple((number, update.slot, update.formula.name) for number, (_, update) in self.each.items())
+        return formulas, tuple(map(Tensor.stride, self._tensors.values()))
 
     def memory(self) -> dict[str, Any]:
-        numbers = {slot: values for update in self._distinct for slot, values in update.numbers.items()}
-        return numbers | {f"state {number} {name}": tensor for (number, name), tensor in self._states.items()}
+        numbers = {update.slot: update.numbers() for update in self._distinct}
+        return numbers | {f"state {number} {name}": tensor for (number, name), tensor in self._tensors.items()}
 
     def commit(self, steps: int) -> None:
-        """Leave the optimizer as that many calls of its own `step` would have."""
+        """Leave the optimizers as that many calls of their own `step` would have."""
         if not steps:
             return
-        mark_stepped(self.optimizer)
-        for (number, name), tensor in self._states.items():
-            self.optimizer.state[self.each[number][0]][name] = tensor
-        if not isinstance(self.optimizer, optim.SGD):
-            for parameter, update in self.each.values():
-                age = int(update.ages[steps - 1])
-                counted = age if isinstance(self.optimizer, optim.SparseAdam) else torch.tensor(float(age))
-                self.optimizer.state[parameter]["step"] = counted
+        for update in self._distinct:
+            mark_stepped(update.optimizer)
+            if not update.ages[steps - 1]:  # SGD, whose momentum has been zero so far
+                continue
+            counts = {"step": update.ages, "mu_product": update.settings.get("mu_product")}
+            for parameter, state in update.states.items():
+                for name in counts.keys() & state.keys():
+                    value = counts[name][steps - 1]
+                    state[name] = state[name].fill_(value) if isinstance(state[name], Tensor) else int(value)
+                if state:
+                    update.optimizer.state[parameter].update(state)
+        torch.autograd.graph.increment_version([*self._tensors.values(), *(x for x, _ in self.each.values())])
+
+
+def plain_setting(value: Any) -> Any:
+    """A setting, with any tensor in it as a number."""
+    return (
+        tuple(map(plain_setting, value))
+        if type(value) is tuple
+        else value.item()
+        if isinstance(value, Tensor)
+        else value
+    )
+
+
+def _update(
+    slot: str, optimizer: optim.Optimizer, settings: dict[str, Any], steps: int, age: float, product: float
+) -> Update:
+    formula, ages = formula_for(type(optimizer), settings), np.arange(age + 1, age + steps + 1)
+    if isinstance(optimizer, optim.SGD) and formula.uses("momentum"):  # its buffer starts at the first step with any
+        ages = age + np.cumsum(np.broadcast_to(np.not_equal(settings["momentum"], 0), steps))
+    if isinstance(optimizer, optim.NAdam):
+        settings["mu_product"] = product * np.cumprod(nadam_momentum(settings, ages))
+    return Update(slot, optimizer, formula, settings, ages)

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Rewriter, apply, maximum, minimum, where
+from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, apply, maximum, minimum, where
 from netlet.engine.ir.indexing import STEP, UNBOUNDED, ZERO, Index, Place
 from netlet.engine.ir.program import Array, Program, Store, external
+from netlet.engine.lower.applying import Application
 from netlet.engine.lower.lowering import LoweredTrace
-from netlet.engine.lower.optimizers import GRADIENT, WEIGHT, Updates
+from netlet.engine.lower.optimizers import Updates
 from netlet.engine.trace.tracing import Trace
 from netlet.errors import NotCompilable
 
@@ -27,10 +28,14 @@ def training_step(trace: Trace, updates: Updates, clipping: Clipping) -> Program
     program, (loss, *results) = lowered.program, lowered.results
     assert loss
     loss = lowered.snapshot(loss)
-    gradients = {number: lowered.snapshot(array) for number, array in enumerate(results) if array}
+    found, rebound = results[: len(trace.watched)], results[len(trace.watched) :]
+    gradients = {number: lowered.snapshot(array) for number, array in enumerate(found) if array}
+    kept = [lowered.snapshot(array) for array in rebound if array]
     if clipping != Clipping():
         gradients = _clipped(program, gradients, clipping)
     lowered.write_back()
+    for number, array in enumerate(kept):
+        program.put(external(f"rebound {number}", array.shape, array.dtype), array)
     program.write((), lambda _: [Store(_LOSSES.at([Index.of(STEP)]), loss.at([ZERO] * len(loss.shape)))])
     for number, gradient in reversed(gradients.items()):
         _update(program, updates, number, lowered.weight(trace.watched[number]), gradient, trace.sparse[number])
@@ -60,13 +65,12 @@ def _update(
     program: Program, updates: Updates, number: int, weight: Callable[[Place], Element], gradient: Array, sparse: bool
 ) -> None:
     update = updates.each[number][1]
-    states = {stand_in: updates.buffer(number, name) for name, (stand_in, _) in update.states.items()}
+    states = {name: updates.buffer(number, name).at for name in update.formula.states}
+    application = Application(program, update.formula, update.slot, weight, gradient, states)
 
     def stores(place: Place, value: Expression) -> list[Store]:
-        real = {WEIGHT: weight(place), GRADIENT: value} | {old: buffer.at(place) for old, buffer in states.items()}
-        rewriter = Rewriter(load=lambda element: real.get(element.buffer, element))
-        renewed = [Store(states[old].at(place), rewriter.value(new)) for old, new in update.states.values()]
-        return [*renewed, Store(weight(place), rewriter.value(update.weight))]
+        targets = [at(place) for at in (*states.values(), weight)]
+        return list(map(Store, targets, application.results(place, value)))
 
     if not sparse:
         program.write(gradient.shape, lambda place: stores(place, gradient.at(place)))

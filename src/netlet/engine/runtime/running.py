@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ _SLICE = 0.04  # seconds: too short for a person to notice after Ctrl-C
 _TRIAL = 0.002  # seconds: four trials cost about 1% of the slices between them
 _SLICES_BETWEEN_TRIALS = 16
 _CYCLES_A_SECOND = 3e9  # a usual clock rate; only the first slice's length depends on it
+_ALONE = array("q", [1])  # a team of one, which needs no mailbox
 _C_LIBRARY: Any = sys.platform == "linux" and ctypes.PyDLL(None)  # PyDLL keeps the GIL, so the new thread waits
 
 
@@ -77,6 +78,7 @@ class _Runtime:
     def __init__(self) -> None:
         self._code = jit.load("runtime", lambda target: (runtime_module(target.is_x86), {}))
         self.run = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)(self._code.address("run"))
+        self.once = ctypes.CFUNCTYPE(ctypes.c_int32)(self._code.address("once"))
         self.serve = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(self._code.address("serve"))
 
 
@@ -119,6 +121,31 @@ class Step:
         return not fault
 
 
+class SingleStep:
+    """Takes a step on this thread, with as little Python as can be. The caller keeps the addresses in `table` right."""
+
+    def __init__(self, step: Step, addresses: Mapping[str, int]) -> None:
+        self._step, self._workspace = step, step.new_workspace()
+        self.table = step.table({**addresses, **self._workspace[0]})
+        self.run: Callable[[], int] = functools.partial(
+            _runtime().once, ctypes.c_void_p(step.function), ctypes.c_void_p(self.table.buffer_info()[0])
+        )
+        """Nonzero if the data has a fault."""
+        self._loop = Loop() if step.info.threads > 1 and step.info.cycles > _CYCLES_A_SECOND * _TRIAL / 4 else None
+        if self._loop:
+            self.run = self._run_with_team
+
+    def entry(self, slot: str) -> int | None:
+        """Where in the table the slot's address is, if the code uses it."""
+        return self._step.info.slots.index(slot) + 1 if slot in self._step.info.slots else None
+
+    def _run_with_team(self) -> int:
+        assert self._loop
+        self._loop.reset()
+        self._loop.run_tables([self._step], [self.table], 1, 1, 0)
+        return not self._loop.done
+
+
 class Loop:
     """Runs steps over an order of rows. The results do not depend on how many threads take part."""
 
@@ -126,13 +153,13 @@ class Loop:
         self._most = 1
         self._plan = self._teams()
         self._seconds: dict[int, float] = {}  # that a step last took, by the size of the team
-        self._progress = np.zeros(1, np.int64)
+        self._progress = array("q", [0])
         self._workspaces: dict[Step, tuple[dict[str, int], np.ndarray]] = {}
 
     @property
     def done(self) -> int:
         """How many steps the last run took, even if it was interrupted."""
-        return int(self._progress[0])
+        return self._progress[0]
 
     def reset(self) -> None:
         self._progress[0] = 0
@@ -142,12 +169,15 @@ class Loop:
         addresses = {slot: address(x) for slot, x in memory.items()} | {"order": address(order)}
         self._workspaces = {step: self._workspaces.get(step) or step.new_workspace() for step in steps}
         tables = [step.table(addresses | self._workspaces[step][0]) for step in steps]
-        pairs = np.array([[steps[end].function, tables[end].buffer_info()[0]] for end in (0, -1)], np.int64)
+        line = order.strides[0] // 8 if len(order) > 1 else 0
+        self.run_tables(steps, tables, len(order), -(-order.shape[1] // steps[0].info.rows), line)
+
+    def run_tables(self, steps: Sequence[Step], tables: Sequence[array], passes: int, per_pass: int, line: int) -> None:
+        pairs = array("q", [word for end in (0, -1) for word in (steps[end].function, tables[end].buffer_info()[0])])
         info = steps[0].info
-        per_pass = -(-order.shape[1] // info.rows)
-        layout = address(pairs), per_pass, info.rows, order.strides[0] // 8 if len(order) > 1 else 0
+        layout = pairs.buffer_info()[0], per_pass, info.rows, line
         guess, self._most = info.cycles / _CYCLES_A_SECOND, info.threads
-        while (left := per_pass * len(order) - self.done) > 0:
+        while (left := per_pass * passes - self.done) > 0:
             size, seconds = next(self._plan) if info.threads > 1 and left * guess > _TRIAL / 4 else (1, _SLICE)
             count = min(max(int(seconds / self._seconds.get(size, guess)), 1), left)
             began = time.perf_counter()
@@ -165,6 +195,8 @@ class Loop:
 
     def _slice(self, stop: int, layout: Sequence[int], size: int) -> bool:
         runtime = _runtime()
+        if size == 1:
+            return bool(runtime.run(self._progress.buffer_info()[0], stop, *layout, _ALONE.buffer_info()[0]))
         team = _aligned_zeros(size * MAILBOX_WORDS * 8).view(np.int64)
         team[0] = size
         try:
@@ -172,6 +204,6 @@ class Loop:
                 # Not a Thread, whose start waits until it has had a CPU. The team's memory lives as long as it does.
                 helper = _thread.start_new_thread(lambda boxes, at: runtime.serve(address(boxes), at), (team, part))
                 _keep_off_this_cpu(helper)
-            return bool(runtime.run(address(self._progress), stop, *layout, address(team)))
+            return bool(runtime.run(self._progress.buffer_info()[0], stop, *layout, address(team)))
         finally:
             team[MAILBOX_WORDS::MAILBOX_WORDS] = DISMISSED

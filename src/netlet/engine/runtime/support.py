@@ -143,6 +143,16 @@ done:
   ret i32 %status
 }}
 
+define i32 @once(ptr %function, ptr %table) nounwind {{
+start:
+  %team = alloca i64
+  store i64 1, ptr %team
+  {flush}
+  %fault = call i32 %function(ptr %table, i64 0, i64 0, i1 true, i1 true, ptr %team)
+  {restore}
+  ret i32 %fault
+}}
+
 define void @serve(ptr %team, i64 %part) nounwind {{
 start:
   {flush}

@@ -4,7 +4,7 @@ Each takes the arguments of the function that it stands in for, and returns None
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -52,6 +52,20 @@ def _gaussian_loss(mean: Tensor, target: Tensor, var: Any, *, full: bool, eps: f
     var.detach().clamp_(min=eps)  # unseen by autograd, as in PyTorch
     losses = (var.log() + (mean - target) ** 2 / var + full * math.log(math.tau)) / 2
     return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+def one_at_a_time(name: str, tensors: Sequence[Tensor], *others: Any, **options: Any) -> Any:
+    """`torch._foreach_<name>`, which `clip_grad_norm_` and averaged models use, as a plain loop."""
+    name = {"maximum_": "clamp_min_", "minimum_": "clamp_max_"}.get(name, name)
+    if not isinstance(tensors, Sequence) or not hasattr(Tensor, name):
+        raise NotCompilable(f"this use of torch._foreach_{name} is not covered; write a loop over the tensors")
+    results = []
+    for number, tensor in enumerate(tensors):
+        own = [x[number] if isinstance(x, Sequence) else x for x in others]
+        factor = {"value": own.pop()} if name.startswith("addc") and len(own) == 3 else {}
+        function = torch.linalg.vector_norm if name == "norm" else getattr(Tensor, name)
+        results.append(function(tensor, *own, **factor, **options))
+    return tensors if name.endswith("_") else tuple(results)
 
 
 SUBSTITUTES: dict[Any, Callable[..., Any]] = {
