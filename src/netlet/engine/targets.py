@@ -34,7 +34,7 @@ class Target:
 
 
 def has_bfloat16() -> bool:
-    """Whether the processor multiplies in bfloat16, and NETLET_BFLOAT16 allows it. Emulating it is slower than float32."""
+    """Whether the processor has instructions for it, and NETLET_BFLOAT16 allows them. Emulating them is slow."""
     allowed = os.environ.get("NETLET_BFLOAT16") != "0" and os.environ.get("NETLET_TARGET", "host") == "host"
     return allowed and llvm.get_process_triple().startswith("x86_64") and "+avx512bf16" in _target("host").features
 

@@ -8,17 +8,14 @@ from typing import Any, NamedTuple
 from netlet.engine.codegen import bfloat16
 from netlet.engine.codegen.assembly import Function, Value, constant, constants, first_lanes
 from netlet.engine.codegen.mathematics import Expansion
-from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Position, Total, elements
-from netlet.engine.ir.indexing import CURSOR, STEP, Atom, Axis, Index, Quotient
+from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Label, Position, Total, elements
+from netlet.engine.ir.indexing import Atom, Axis, Index, Quotient
 from netlet.engine.ir.program import COMBINE, Kernel, neutral
 from netlet.engine.passes import costs
 
-PARAMETERS = "ptr %table, i64 %step, i64 %cursor, i64 %part, i64 %parts"
 # The longest code that is unrolled, in instructions. Both trade speed for compile time: estimates, not measured.
 _UNROLLED_ENDING = 160
 _UNROLLED_SUM = 48
-Locations = Mapping[Buffer, tuple[int, int]]
-"""Each buffer's entry in the table of addresses, and its offset in bytes from there."""
 
 
 class _Turn(NamedTuple):
@@ -62,6 +59,8 @@ class _Evaluation:
             return self.function.load(
                 pointer, value.dtype, width, valid, pinned=value.buffer in self.writer.kernel.written
             )
+        if isinstance(value, Label):
+            return self.function.cast(self.writer.labels[value.number], value.dtype)
         if isinstance(value, Position):
             return self.number(value.place[0], value.dtype)
         operands = [self.value(operand) for operand in value.operands]
@@ -111,7 +110,7 @@ class _Evaluation:
 
     def address(self, element: Element, *, scalar: bool = False) -> tuple[Value, int]:
         """One pointer or a vector of them, and how many elements they stand for."""
-        (offset,), pointer = element.place, self.writer.base(element.buffer)
+        (offset,), pointer = element.place, self.writer.bases[element.buffer]
         slope = offset.slope(self.lane) if self.lane and not scalar else 0
         if slope not in (0, 1):
             return self.function.offset(pointer, element.dtype, self.number(offset, "int64")), self.lanes
@@ -122,10 +121,12 @@ class _Evaluation:
 
 
 class KernelWriter:
-    def __init__(self, kernel: Kernel, lanes: int, locations: Locations, declarations: dict[str, None]) -> None:
-        self.schedule, self.lanes, self.locations = kernel.schedule, lanes, locations
+    def __init__(
+        self, kernel: Kernel, lanes: int, function: Function, bases: Mapping[Buffer, Value], labels: Mapping[int, Value]
+    ) -> None:
+        self.schedule, self.lanes, self.function = kernel.schedule, lanes, function
+        self.bases, self.labels = bases, labels
         self.kernel = kernel.rewritten(Expansion())
-        self.function = Function(declarations)
         lane = self.kernel.lane
         slopes = [(x.buffer.slot, x.place[0].slope(lane)) for x in self.kernel.loads] if lane else []
         # Where every access may run into padding, the last vector needs no code of its own.
@@ -135,17 +136,9 @@ class KernelWriter:
             and all(slope == 0 or (slope == 1 and not slot) for slot, slope in slopes)
         )
 
-    def text(self, name: str) -> str:
-        start: Tile = {STEP: [_Turn(Value("%step", "int64"))], CURSOR: [_Turn(Value("%cursor", "int64"))]}
-        self._nest(self.kernel.axes, start, self._tile)
-        return self.function.text(f"internal void @{name}({PARAMETERS})")
-
-    def base(self, buffer: Buffer) -> Value:
-        entry, offset = self.locations[buffer]
-        pointer = self.function.load(
-            self.function.offset(Value("%table", "pointer"), "pointer", constant(entry)), "pointer"
-        )
-        return self.function.offset(pointer, "uint8", constant(offset))
+    def write(self, given: Mapping[Axis, Value]) -> None:
+        """`given` has the axes whose loops are outside the kernel."""
+        self._nest(self.kernel.axes, {axis: [_Turn(value)] for axis, value in given.items()}, self._tile)
 
     def _nest(
         self,

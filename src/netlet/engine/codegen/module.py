@@ -1,60 +1,138 @@
-"""Writes a whole program as an LLVM module: a function for each kernel, and `step`, which calls them."""
+"""Writes a whole program as an LLVM module: a function for each form of kernel, and `step`, which calls them.
 
-from netlet.engine.codegen.emitting import PARAMETERS, KernelWriter, Locations
+Where several kernels share a function, what differs between them is read from the constant array `arguments`.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from netlet.engine.codegen.assembly import Function, Value, constant
+from netlet.engine.codegen.emitting import KernelWriter
+from netlet.engine.codegen.workspace import place_buffers
+from netlet.engine.ir.comparing import Form, form_of
 from netlet.engine.ir.expressions import BYTES
-from netlet.engine.ir.program import FAULT, Program
+from netlet.engine.ir.indexing import CURSOR, STEP, dense_strides
+from netlet.engine.ir.program import FAULT, Kernel, Program, by_loop
 from netlet.engine.runtime.running import StepInfo
 from netlet.engine.runtime.support import share_function
 from netlet.engine.targets import Target
 
-_ROOM = 192  # bytes after each buffer: a last vector of up to 128 may run into them, and 64 go to rounding
+_PARAMETERS = "ptr %table, i64 %step, i64 %cursor, i64 %part, i64 %parts"
 _CYCLES_FOR_A_CALL = 20  # an estimate, not measured
 _CONDITIONS = {"each step": "true", "new rows": "%new_rows", "a new run": "%new_run"}
+_TURN, _FIRST_ARGUMENT = range(2)  # words of the workspace's header
 
 
 def write_module(program: Program, target: Target) -> tuple[str, StepInfo]:
-    locations, slots, workspace = _allocate(program)
-    declarations: dict[str, None] = {}
-    functions = [
-        KernelWriter(kernel, target.lanes, locations, declarations).text(f"kernel{number}")
-        for number, kernel in enumerate(program.kernels)
-    ]
-    cycles = sum(kernel.schedule.cycles + _CYCLES_FOR_A_CALL for kernel in program.kernels)
+    module = _Module(program, target)
+    cycles = sum((kernel.schedule.cycles + _CYCLES_FOR_A_CALL) * kernel.turns for kernel in program.kernels)
     threads = max(kernel.schedule.threads for kernel in program.kernels)
-    text = "\n".join([*declarations, share_function(target.is_x86), *functions, _step(program, locations)])
-    return text, StepInfo(program.rows, slots, workspace, cycles, threads, program.ignores_row_order)
+    info = StepInfo(program.rows, module.slots, module.workspace, cycles, threads, program.ignores_row_order)
+    return module.text(), info
 
 
-def _allocate(program: Program) -> tuple[Locations, list[str], int]:
-    slots = list(dict.fromkeys(buffer.slot for buffer in program.buffers() if buffer.slot))
-    locations, size = {}, 0
-    for buffer in program.buffers():
-        if buffer.slot:
-            locations[buffer] = slots.index(buffer.slot) + 1, 0
-        else:
-            locations[buffer] = 0, size
-            size += ((buffer.size - 1) * BYTES[buffer.dtype] + _ROOM) // 64 * 64
-    return locations, slots, size
+class _Module:
+    def __init__(self, program: Program, target: Target) -> None:
+        self.kernels, self.target = program.kernels, target
+        self.slots = list(dict.fromkeys(buffer.slot for buffer in program.buffers() if buffer.slot))
+        self.entries = {slot: entry for entry, slot in enumerate([None, *self.slots])}  # in the table of addresses
+        self.offsets, self.workspace = place_buffers(program.kernels)
+        self.declarations: dict[str, None] = {}
+        self.arguments: list[int] = []
+        self.calls: dict[Kernel, tuple[str, int | None]] = {}  # the function, and where the kernel's arguments start
 
+    def text(self) -> str:
+        alike: dict[Hashable, dict[Kernel, Form]] = defaultdict(dict)
+        for kernel in self.kernels:
+            form = form_of(kernel)
+            alike[form.key][kernel] = form
+        functions = [self._function(f"kernel{number}", forms) for number, forms in enumerate(alike.values())]
+        numbers = ", ".join(f"i64 {number}" for number in self.arguments)
+        arguments = f"@arguments = internal constant [{len(self.arguments)} x i64] [{numbers}]"
+        return "\n".join([*self.declarations, arguments, share_function(self.target.is_x86), *functions, self._step()])
 
-def _step(program: Program, locations: Locations) -> str:
-    """The function that runs each kernel in turn. It returns 1 on a fault."""
-    lines = ["define i32 @step(ptr %table, i64 %step, i64 %cursor, i1 %new_run, i1 %new_rows, ptr %team) nounwind {"]
-    for number, kernel in enumerate(program.kernels):
-        lines += [f"br i1 {_CONDITIONS[kernel.runs_for]}, label %run{number}, label %next{number}", f"run{number}:"]
-        if kernel.schedule.threads > 1:
-            arguments = f"ptr @kernel{number}, ptr %table, i64 %step, i64 %cursor, i64 {kernel.schedule.threads}"
-            lines += [f"call void @share(ptr %team, {arguments})"]
-        else:
-            lines += [f"call void @kernel{number}({PARAMETERS.replace('%parts', '1').replace('%part', '0')})"]
-        if FAULT in kernel.written:
+    def _numbers(self, form: Form, model: Form) -> list[int]:
+        """What turns the code for `model` into this kernel's: each buffer's entry and offset, then the labels."""
+        numbers = []
+        for (buffer, start), usual in zip(form.starts.items(), model.starts.values(), strict=True):
+            numbers += [self.entries[buffer.slot], self.offsets.get(buffer, 0) + (start - usual) * BYTES[buffer.dtype]]
+        return numbers + [label.number for label in form.labels]
+
+    def _function(self, name: str, forms: dict[Kernel, Form]) -> str:
+        (model, form), function = next(iter(forms.items())), Function(self.declarations)
+        rows = [self._numbers(each, form) for each in forms.values()]
+        varying = [at for at, column in enumerate(zip(*rows, strict=True)) if len(set(column)) > 1]
+        for kernel, row in zip(forms, rows, strict=True):
+            self.calls[kernel] = name, len(self.arguments) if varying else None
+            self.arguments += [row[at] for at in varying]
+
+        def word(array: Value, index: Value, dtype: str = "int64") -> Value:
+            return function.load(function.offset(array, dtype, index), dtype)
+
+        table, numbers = Value("%table", "pointer"), list(map(constant, rows[0]))
+        header = word(table, constant(0), "pointer")
+        for position, at in enumerate(varying):
+            own = function.offset(Value("@arguments", "pointer"), "int64", word(header, constant(_FIRST_ARGUMENT)))
+            numbers[at] = word(own, constant(position))
+        bases = {
+            buffer: function.offset(word(table, numbers[2 * n], "pointer"), "uint8", numbers[2 * n + 1])
+            for n, buffer in enumerate(form.starts)
+        }
+        labels = {x.number: number for x, number in zip(form.labels, numbers[2 * len(bases) :], strict=True)}
+        given = {STEP: Value("%step", "int64"), CURSOR: Value("%cursor", "int64")}
+        if model.loop:
+            rest = word(header, constant(_TURN))
+            for axis, stride in zip(model.loop.axes, dense_strides([x.extent for x in model.loop.axes]), strict=True):
+                given[axis] = function.operate("divide", rest, constant(stride))
+                rest = function.operate("subtract", rest, function.operate("multiply", given[axis], constant(stride)))
+        KernelWriter(model, self.target.lanes, function, bases, labels).write(given)
+        return function.text(f"internal void @{name}({_PARAMETERS})")
+
+    def _step(self) -> str:
+        """The function that runs each kernel in turn. It returns 1 on a fault."""
+        lines = [
+            "define i32 @step(ptr %table, i64 %step, i64 %cursor, i1 %new_run, i1 %new_rows, ptr %team) nounwind {",
+            "%header = load ptr, ptr %table",
+            f"%turn = getelementptr i64, ptr %header, i64 {_TURN}",
+            f"%first_argument = getelementptr i64, ptr %header, i64 {_FIRST_ARGUMENT}",
+        ]
+        for number, group in enumerate(by_loop(self.kernels)):
+            lines += self._run(group, number)
+        return "\n".join([*lines, "ret i32 0", "stop:", "ret i32 1", "}"])
+
+    def _run(self, group: Sequence[Kernel], number: int) -> list[str]:
+        first, lines = group[0], [line for kernel in group for line in self._call(kernel)]
+        if first.loop:
+            lines = [
+                "store i64 0, ptr %turn",
+                f"br label %loop{number}",
+                f"loop{number}:",
+                *lines,
+                f"%turn{number} = load i64, ptr %turn",
+                f"%following{number} = add i64 %turn{number}, 1",
+                f"store i64 %following{number}, ptr %turn",
+                f"%again{number} = icmp ult i64 %following{number}, {first.loop.extent}",
+                f"br i1 %again{number}, label %loop{number}, label %done{number}",
+                f"done{number}:",
+            ]
+        if any(FAULT in kernel.written for kernel in group):
             lines += [
-                f"%entry{number} = getelementptr ptr, ptr %table, i64 {locations[FAULT][0]}",
+                f"%entry{number} = getelementptr ptr, ptr %table, i64 {self.entries[FAULT.slot]}",
                 f"%flag{number} = load ptr, ptr %entry{number}",
                 f"%fault{number} = load i32, ptr %flag{number}",
                 f"switch i32 %fault{number}, label %stop [i32 0, label %next{number}]",
             ]
         else:
             lines += [f"br label %next{number}"]
-        lines += [f"next{number}:"]
-    return "\n".join([*lines, "ret i32 0", "stop:", "ret i32 1", "}"])
+        start = [f"br i1 {_CONDITIONS[first.runs_for]}, label %run{number}, label %next{number}", f"run{number}:"]
+        return [*start, *lines, f"next{number}:"]
+
+    def _call(self, kernel: Kernel) -> list[str]:
+        (name, first), threads = self.calls[kernel], kernel.schedule.threads
+        lines = [] if first is None else [f"store i64 {first}, ptr %first_argument"]
+        if threads > 1:
+            return [
+                *lines,
+                f"call void @share(ptr %team, ptr @{name}, ptr %table, i64 %step, i64 %cursor, i64 {threads})",
+            ]
+        return [*lines, f"call void @{name}(ptr %table, i64 %step, i64 %cursor, i64 0, i64 1)"]

@@ -25,6 +25,7 @@ class Buffer:
     slot: str | None = None
     strides: tuple[int, ...] = ()  # of a buffer in the workspace, they are chosen by the pass `plan`
     batch: int | None = None  # the dimension that runs over the batch's rows
+    transient: bool = False  # a rule's promise that a step reads only what it has itself written there
 
     @property
     def size(self) -> int:
@@ -127,6 +128,14 @@ class Constant(Expression):
     def __init__(self, value: float, dtype: str) -> None:
         super().__init__("constant", dtype)
         self.value: float = float(value) if dtype in FLOATS else bool(value) if dtype == "bool" else int(value)
+
+
+class Label(Expression):
+    """A whole number that sets a kernel apart from others like it, and yet lets them share their code."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__("label", "int32")
+        self.number = number
 
 
 class Element(Expression):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Position, walk
+from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Label, Position, walk
 from netlet.engine.ir.indexing import CURSOR, STEP, UNBOUNDED, Atom, Axis, Index, Lookup, Quotient
 from netlet.engine.ir.program import Kernel, Program
 
@@ -28,6 +28,9 @@ class _KernelPrinter:
         self.names |= {STEP: "step", CURSOR: "cursor"}
         self.uses = Counter([*kernel.values, *(used for value in walk(kernel.values) for used in value.inputs)])
         self.lines = [f"only for {kernel.runs_for}"] * (kernel.runs_for != "each step")
+        if kernel.loop:
+            self.names |= {axis: f"t{n}" for n, axis in enumerate(kernel.loop.axes)}
+            self.lines.append(f"in an outer loop, for {self._loops(kernel.loop.axes)}")
         if kernel.axes:
             self.lines.append(f"for {self._loops(kernel.axes)}" + " in order" * kernel.ordered)
         if kernel.term:
@@ -65,6 +68,8 @@ class _KernelPrinter:
         """An operation whose result is used twice gets a name, and a line of its own."""
         if isinstance(value, Constant):
             return f"{value.value:.9g}"
+        if isinstance(value, Label):
+            return str(value.number)
         if isinstance(value, Element):
             return self._element(value)
         if isinstance(value, Position):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
@@ -64,6 +65,17 @@ class Span:
     stop: Expression
 
 
+@dataclass(frozen=True, eq=False)
+class OuterLoop:
+    """Runs some kernels that follow one another, in their order, at each point of `axes` in turn."""
+
+    axes: tuple[Axis, ...]
+
+    @property
+    def extent(self) -> int:
+        return math.prod(axis.extent for axis in self.axes)
+
+
 @dataclass(frozen=True)
 class Schedule:
     """How a kernel's loops run. Once it has one, its axes are in loop order and each element has one flat offset."""
@@ -93,8 +105,10 @@ class Kernel:
     defines: bool = False  # its one store fills a buffer that nothing else writes, point for point
     materialize: bool = False  # never computed inside its reader
     ordered: bool = False  # several points may store to one place, so they must take turns
+    exact: bool = False  # its factors are never rounded to bfloat16
+    loop: OuterLoop | None = None
     batch: Axis | None = None  # the axis that runs over the batch's rows
-    lane: Axis | None = None  # the axis that fills the vector lanes
+    lane: Axis | None = None  # the axis that fills the vector lanes; `plan` chooses it unless a rule has
     across: Axis | None = None  # in a transposing copy, the axis along which the source is read
     schedule: Schedule = UNSCHEDULED
     runs_for: str = "each step"  # or only for "new rows", or only for "a new run" of steps
@@ -126,6 +140,11 @@ class Kernel:
         """How many times its innermost loop's body runs."""
         return math.prod(self.length(axis) for axis in self.axes + self.reduced)
 
+    @property
+    def turns(self) -> int:
+        """How many times it runs in a step."""
+        return self.loop.extent if self.loop else 1
+
     @cached_property
     def addressed(self) -> list[Expression]:
         """All that has indices: what it loads, its positions, and the targets of its stores."""
@@ -137,7 +156,8 @@ class Kernel:
         axes, reduced = (
             tuple(x for old in group for x in loops.get(old, [old])) for group in (self.axes, self.reduced)
         )
-        return replace(self.rewritten(Rewriter(indices)), axes=axes, reduced=reduced)
+        lane = self.lane and next(reversed(loops.get(self.lane, [self.lane])), None)
+        return replace(self.rewritten(Rewriter(indices)), axes=axes, reduced=reduced, lane=lane)
 
     def rewritten(self, rewriter: Rewriter) -> Kernel:
         return replace(
@@ -178,15 +198,24 @@ def loops(shape: Sequence[int]) -> tuple[tuple[Axis, ...], tuple[Index, ...]]:
 
 
 class Program:
-    """Kernels in an order that is right to run them in. The workspace starts as zeros and is never shared."""
+    """Kernels in an order that is right to run them in. What no kernel writes of a buffer is zero."""
 
     def __init__(self, rows: int) -> None:
         self.rows = rows  # in the batch
         self.kernels: list[Kernel] = []
         self.ignores_row_order = False
+        self.reusable: dict[Hashable, Array] = {}  # what a rule has made, for another that needs the same
 
     def buffers(self) -> list[Buffer]:
         return list(dict.fromkeys(buffer for kernel in self.kernels for buffer in [*kernel.read, *kernel.written]))
+
+    @contextmanager
+    def repeating(self, shape: Sequence[int]) -> Iterator[Place]:
+        """The kernels that are added meanwhile form an outer loop over `shape`. Gives the place of its turn."""
+        (axes, place), first = loops(shape), len(self.kernels)
+        yield place
+        loop = OuterLoop(axes) if axes else None
+        self.kernels[first:] = [replace(kernel, loop=loop) for kernel in self.kernels[first:]]
 
     def compute(
         self, shape: Sequence[int], value: Callable[[Place], Expression], *, materialize: bool = False
@@ -222,10 +251,32 @@ class Program:
         self.kernels.append(replace(reduction, stores=(Store(buffer.at(place), Total(buffer.dtype)),), defines=True))
         return Array.of(buffer)
 
-    def write(self, shape: Sequence[int], stores: Callable[[Place], Sequence[Store]], *, ordered: bool = False) -> None:
+    def product(
+        self,
+        shape: Sequence[int],
+        inner: Sequence[int],
+        term: Callable[[Place, Place], Expression],
+        lane: int,
+        *,
+        exact: bool = False,
+    ) -> Array:
+        """As `reduce` with a sum, for a rule that knows which dimension of `shape` should fill the lanes."""
+        (axes, place), (reduced, inner_place) = loops(shape), loops(inner)
+        kernel = Kernel(axes, (), reduced, "sum", term(place, inner_place), exact=exact, lane=place[lane].plain())
+        return self.total(kernel, shape, place)
+
+    def write(
+        self,
+        shape: Sequence[int],
+        stores: Callable[[Place], Sequence[Store]],
+        *,
+        ordered: bool = False,
+        lane: int | None = None,
+    ) -> None:
         if 0 not in shape:
             axes, place = loops(shape)
-            self.kernels.append(Kernel(axes, tuple(stores(place)), ordered=ordered))
+            along = None if lane is None else place[lane].plain()
+            self.kernels.append(Kernel(axes, tuple(stores(place)), ordered=ordered, lane=along))
 
     def put(
         self,
@@ -253,6 +304,21 @@ class Program:
     def require(self, shape: Sequence[int], holds: Callable[[Place], Expression]) -> None:
         """Stop the step, as a fault, unless the condition holds everywhere."""
         self.put(FAULT, self.reduce((), shape, lambda _, place: (~holds(place)).cast("int32"), "max"))
+
+
+def by_loop(kernels: Iterable[Kernel]) -> Iterator[list[Kernel]]:
+    """The kernels of each outer loop together, and the others one by one."""
+    return (list(group) for _, group in itertools.groupby(kernels, key=lambda kernel: kernel.loop or kernel))
+
+
+def carried(kernels: Sequence[Kernel]) -> set[Buffer]:
+    """The buffers that an outer loop's kernels may read in a later turn than they were written in."""
+    found: set[Buffer] = set()
+    written: set[Buffer] = set()
+    for kernel in reversed(kernels) if kernels[0].loop else ():
+        written.update(kernel.written)
+        found.update(written.intersection(kernel.read))
+    return found
 
 
 def filled(shape: Sequence[int], value: float, dtype: str = "float32") -> Array:

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from netlet.engine.ir.expressions import Buffer, Element, Total, walk
 from netlet.engine.ir.indexing import CURSOR, STEP, UNBOUNDED, Quotient
-from netlet.engine.ir.program import FAULT, UNSCHEDULED, Kernel, Program
+from netlet.engine.ir.program import FAULT, UNSCHEDULED, Kernel, Program, by_loop
 
 
 def verify(program: Program, stage: str) -> None:
+    outer = [group[0].loop for group in by_loop(program.kernels) if group[0].loop]
+    if len(set(outer)) < len(outer):
+        raise AssertionError(f"after {stage}, the kernels of an outer loop do not follow one another")
     written: set[Buffer] = set()
     for number, kernel in enumerate(program.kernels):
         breaches = list(_breaches(kernel))
@@ -21,7 +24,8 @@ def verify(program: Program, stage: str) -> None:
 
 
 def _breaches(kernel: Kernel) -> Iterator[str]:
-    loops, targets = {*kernel.axes, STEP, CURSOR}, [store.target for store in kernel.stores]
+    loops = {*kernel.axes, *(kernel.loop.axes if kernel.loop else ()), STEP, CURSOR}
+    targets = [store.target for store in kernel.stores]
     values = [store.value for store in kernel.stores]
     if any(x.axes - loops for x in targets + values) or (kernel.term and kernel.term.axes - {*loops, *kernel.reduced}):
         yield "uses an axis outside its loop"

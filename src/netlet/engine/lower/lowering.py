@@ -129,7 +129,7 @@ class Lowering:
         if any(view.dtype == "float64" for view in views):
             raise NotCompilable("the step computes in float64; the engine computes in float32")
         rule = RULES.get(operation.name + "_" * operation.in_place) or RULES.get(operation.name)
-        if rule is None or operation.operator.namespace not in ("aten", "prims"):
+        if rule is None or operation.operator.namespace not in ("aten", "prims", "netlet"):
             return self._decompose(operation)
         arguments, options = map_nested(self._argument, (operation.arguments, operation.options))
         call = Call(self.program, views[0].shape or (), views[0].dtype, lambda: self._decompose(operation))

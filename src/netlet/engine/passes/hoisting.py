@@ -20,7 +20,8 @@ def hoist(program: Program, _: Target) -> None:
 def _invariant(kernels: Sequence[Kernel], varying: set[Axis]) -> set[Kernel]:
     """The kernels that depend neither on these axes nor on anything that a step changes."""
     moving = {buffer for kernel in kernels for buffer in kernel.written if buffer.slot} - {FAULT}
-    fixed = set(kernels)
+    fixed = {kernel for kernel in kernels if not kernel.loop}
+    moving.update(buffer for kernel in kernels if kernel.loop for buffer in kernel.written)
     while stale := {
         kernel
         for kernel in fixed

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from netlet.engine.ir.expressions import Buffer, Element, Expression, Rewriter
-from netlet.engine.ir.program import FAULT, Kernel, Program
+from netlet.engine.ir.program import FAULT, Kernel, Program, by_loop, carried
 from netlet.engine.targets import Target
 
 
@@ -13,8 +13,9 @@ def inline(program: Program, _: Target) -> None:
     kept: list[Kernel] = []
     readers: dict[Buffer, set[int]] = defaultdict(set)
     changing = {buffer for kernel in program.kernels for buffer in kernel.written if buffer.slot}
+    for_later_turns = set().union(*map(carried, by_loop(program.kernels)))
     for kernel in reversed(program.kernels):
-        if not any(buffer.slot or readers[buffer] for buffer in kernel.written):
+        if not any(buffer.slot or readers[buffer] or buffer in for_later_turns for buffer in kernel.written):
             continue
         home = len(kept)
         users = readers[kernel.stores[0].target.buffer]
@@ -29,7 +30,7 @@ def inline(program: Program, _: Target) -> None:
 
 
 def _fits_inside(kernel: Kernel, reader: Kernel, changing: set[Buffer]) -> bool:
-    if not kernel.defines or kernel.materialize or kernel.term:
+    if not kernel.defines or kernel.materialize or kernel.term or kernel.loop or reader.loop:
         return False
     if not changing.isdisjoint(kernel.read) and (reader.ordered or not (changing - {FAULT}).isdisjoint(reader.written)):
         return False  # the weights that it reads may have been updated by then

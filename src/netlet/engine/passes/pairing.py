@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from netlet.engine.ir.expressions import BYTES, Buffer, Element, Rewriter, apply
 from netlet.engine.ir.indexing import Axis, Index, place_of
-from netlet.engine.ir.program import Kernel, Program, Store
+from netlet.engine.ir.program import Kernel, OuterLoop, Program, Store, by_loop
 from netlet.engine.passes import costs
 from netlet.engine.targets import Target
 
@@ -25,25 +25,25 @@ def pair(program: Program, target: Target) -> None:
     if not target.bfloat16:
         return
     kernels: list[Kernel] = []
-    packed: dict[Buffer, dict[Hashable, Buffer]] = {}
-    for kernel in program.kernels:
-        best = min(_pairings(kernel), key=lambda pairing: pairing.cycles(target.lanes), default=None)
-        if best and best.pays(target.lanes):
+    packed: dict[Buffer, dict[Hashable, Buffer]] = {}  # of buffers that have not changed since
+    for group in by_loop(program.kernels):
+        written = {buffer for kernel in group for buffer in kernel.written}
+        members: list[Kernel] = []
+        for kernel in group:
+            best = min(_pairings(kernel, written), key=lambda pairing: pairing.cycles(target.lanes), default=None)
+            if not best or not best.pays(target.lanes):
+                members.append(kernel)
+                continue
             pairs = []
             for factor in best.factors:
-                known = packed.setdefault(factor.source.buffer, {})
+                known = {} if factor.loop else packed.setdefault(factor.source.buffer, {})
                 if factor.key not in known:
-                    known[factor.key] = Buffer(factor.shape, "int32")
-                    kernels += factor.packing(known[factor.key])
+                    known[factor.key] = Buffer(factor.shape, "int32", transient=True)
+                    (members if factor.loop else kernels).extend(factor.packing(known[factor.key]))
                 pairs.append(known[factor.key].at(factor.place))
-            kernel = replace(
-                kernel,
-                reduced=tuple(best.half if axis is best.axis else axis for axis in kernel.reduced),
-                term=apply("dot_pairs", *pairs, dtype="float32"),
-                batch=best.half if kernel.batch is best.axis else kernel.batch,
-            )
-        kernels.append(kernel)
-        for buffer in kernel.written:
+            members.append(best.product(pairs))
+        kernels += members
+        for buffer in written:
             packed.pop(buffer, None)
     program.kernels = kernels
 
@@ -57,6 +57,7 @@ class _Factor:
     partner: Element
     lone: Axis | None  # in a sum of odd length: the axis whose last point has no partner
     place: tuple[Index, ...]  # where the product reads the array
+    loop: OuterLoop | None  # the product's, if each turn needs other pairs
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -79,7 +80,7 @@ class _Factor:
 
         def kernel(partner: Element | float) -> Kernel:
             store = Store(target, apply("pair", self.source, partner, dtype="int32"))
-            return Kernel(self.axes, (store,), defines=not self.lone, batch=batch)
+            return Kernel(self.axes, (store,), defines=not self.lone, loop=self.loop, batch=batch)
 
         if not self.lone:
             return [kernel(self.partner)]
@@ -98,10 +99,21 @@ class _Pairing:
     half: Axis
     factors: list[_Factor]
 
+    def product(self, pairs: list[Element]) -> Kernel:
+        return replace(
+            self.kernel,
+            reduced=tuple(self.half if axis is self.axis else axis for axis in self.kernel.reduced),
+            term=apply("dot_pairs", *pairs, dtype="float32"),
+            batch=self.half if self.kernel.batch is self.axis else self.kernel.batch,
+        )
+
     def packing(self, lanes: int) -> float:
-        sizes = [math.prod(factor.shape) for factor in self.factors]
-        far = [2 * size * BYTES["float32"] > costs.CACHE for size in sizes]
-        return sum(n / lanes * (_PACKING_FROM_AFAR if x else _PACKING) for n, x in zip(sizes, far, strict=True))
+        cycles = 0.0
+        for factor in self.factors:
+            size = math.prod(factor.shape)
+            each = _PACKING_FROM_AFAR if 2 * size * BYTES["float32"] > costs.CACHE else _PACKING
+            cycles += size / lanes * each / (1 if factor.loop else self.kernel.turns)
+        return cycles
 
     def cycles(self, lanes: int) -> float:
         """Half a batch may fill the lanes less well than the whole did."""
@@ -113,20 +125,20 @@ class _Pairing:
         return saved > self.packing(lanes) + _CALLS
 
 
-def _pairings(kernel: Kernel) -> Iterator[_Pairing]:
+def _pairings(kernel: Kernel, written: set[Buffer]) -> Iterator[_Pairing]:
     term = kernel.term
     if not term or (kernel.combine, term.operation, term.dtype) != ("sum", "multiply", "float32") or kernel.span:
         return
-    if math.prod(axis.extent for axis in kernel.reduced) < _SHORTEST_SUM:
+    if kernel.exact or math.prod(axis.extent for axis in kernel.reduced) < _SHORTEST_SUM:
         return
     for axis in (axis for axis in kernel.reduced if axis.extent > 3):
         half = Axis(-(-axis.extent // 2))
-        factors = [_factor(kernel, x, axis, half) for x in term.operands if isinstance(x, Element)]
+        factors = [_factor(kernel, x, axis, half, written) for x in term.operands if isinstance(x, Element)]
         if len(found := [factor for factor in factors if factor]) == 2:
             yield _Pairing(kernel, axis, half, found)
 
 
-def _factor(kernel: Kernel, element: Element, axis: Axis, half: Axis) -> _Factor | None:
+def _factor(kernel: Kernel, element: Element, axis: Axis, half: Axis, written: set[Buffer]) -> _Factor | None:
     """None unless each loop moves one of the element's indices at most, and by even steps."""
     own, atoms = {*kernel.axes, *kernel.reduced}, [atom for index in element.place for atom in index.terms]
     if axis not in atoms or len(set(atoms)) < len(atoms) or not all(isinstance(atom, Axis) for atom in atoms):
@@ -148,4 +160,5 @@ def _factor(kernel: Kernel, element: Element, axis: Axis, half: Axis) -> _Factor
     if axis.extent % 2 and half not in reads:
         return None
     first, second = element.buffer.at(source), element.buffer.at(partner)
-    return _Factor(tuple(reads), first, second, half if axis.extent % 2 else None, tuple(reads.values()))
+    loop = kernel.loop if element.buffer in written or element.axes - own else None
+    return _Factor(tuple(reads), first, second, half if axis.extent % 2 else None, tuple(reads.values()), loop)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from netlet.engine.ir.expressions import BYTES, Buffer, Element, Expression, Rewriter, elements
 from netlet.engine.ir.indexing import UNBOUNDED, Axis, Index, Lookup, place_of, ravel
-from netlet.engine.ir.program import FAULT, Kernel, Program, Store, loops
+from netlet.engine.ir.program import FAULT, Kernel, OuterLoop, Program, Store, by_loop, carried, loops
 from netlet.engine.passes import costs
 from netlet.engine.targets import Target
 
@@ -19,7 +19,8 @@ _LONG_SUM = 100_000  # bytes: a quarter of `costs.CACHE`
 
 def plan(program: Program, target: Target) -> None:
     """With the batch in the lanes, narrow layers waste nothing; with features there, small batches waste nothing."""
-    choices = [True] if program.rows % target.lanes == 0 else [False] if program.rows == 1 else [True, False]
+    fits = program.rows % target.lanes == 0 and all(k.lane in (None, k.batch) for k in program.kernels)
+    choices = [True] if fits else [False] if program.rows == 1 else [True, False]
     best = min((_Planner(program.kernels, target.lanes, choice) for choice in choices), key=lambda made: made.cycles)
     program.kernels = best.finished()
     for buffer in program.buffers():
@@ -70,14 +71,17 @@ class _Planner:
         self.strides: dict[Buffer, tuple[int, ...]] = {}
         self.copies: dict[tuple[Buffer, int], Buffer] = {}
         self.cycles = 0.0
-        for kernel in kernels:
-            self._add(kernel)
+        self.ends: dict[OuterLoop, int] = {}  # the last kernel of each
+        for group in by_loop(kernels):
+            self.changing = {buffer for kernel in group if kernel.loop for buffer in kernel.written}
+            for kernel in group:
+                self._add(kernel)
 
     def _add(self, kernel: Kernel) -> None:
         self.strides.update({buffer: buffer.strides for buffer in [*kernel.read, *kernel.written] if buffer.slot})
         cycles, lane = min(((self._cost(kernel, x), x) for x in self._lanes(kernel)), key=lambda pair: pair[0])
         if not self._fuse(kernel, cycles):
-            self.cycles += cycles
+            self.cycles += cycles * kernel.turns
             first, *rest = _in_stages(replace(kernel, lane=lane), self.lanes)
             self._append(self._settle(first))
             for stage in rest:
@@ -86,9 +90,21 @@ class _Planner:
     def _preferred(self, kernel: Kernel) -> Axis | None:
         if self.batch_first and kernel.batch in kernel.axes:
             return kernel.batch
+        if not self.batch_first and (axis := self._followed(kernel)):
+            return axis
         return kernel.axes[-1] if kernel.axes else None
 
+    def _followed(self, kernel: Kernel) -> Axis | None:
+        """The axis along which the largest of the results that it reads is laid out."""
+        loads = [
+            x for x in kernel.loads if not x.buffer.slot and x.buffer in self.strides and x.axes.issuperset(kernel.axes)
+        ]
+        largest = max(loads, key=lambda load: math.prod(load.buffer.shape), default=None)
+        return next((axis for axis in kernel.axes if largest and self._slope(largest, axis) == 1), None)
+
     def _lanes(self, kernel: Kernel) -> list[Axis | None]:
+        if kernel.lane:
+            return [kernel.lane]
         barred = {kernel.span.axis, *kernel.span.start.axes, *kernel.span.stop.axes} if kernel.span else set()
         allowed = [axis for axis in reversed(kernel.axes + kernel.reduced) if axis not in barred]
         if kernel.ordered:  # the lanes must go to different places
@@ -112,20 +128,22 @@ class _Planner:
     def _copy_cost(self, kernel: Kernel, load: Element, lane: Axis | None) -> float:
         """The cost of a copy that `lane` could read as whole vectors."""
         buffer, dimension = load.buffer, _dimension_of(load, lane)
-        if dimension is None or buffer in kernel.written or UNBOUNDED in buffer.shape:
+        if dimension is None or buffer in kernel.written or buffer in self.changing or UNBOUNDED in buffer.shape:
             return math.inf
         if (buffer, dimension) in self.copies:
             return 0
         narrow = [n for d, n in enumerate(buffer.shape) if d == dimension or self.strides[buffer][d] == 1]
         waste = math.prod(math.sqrt(-(-n // self.lanes) * self.lanes / n) for n in narrow if n > 1)
         # A weight's copy is made anew at every step, and from further away than an activation's.
-        return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE * (2 if buffer.slot else 1)
+        return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE * (2 if buffer.slot else 1) / kernel.turns
 
     def _cost(self, kernel: Kernel, lane: Axis | None) -> float:
-        cycles = costs.arithmetic(kernel, lane, self.lanes)
+        cycles, moved = costs.arithmetic(kernel, lane, self.lanes), defaultdict(list)
         for load in kernel.loads:
             if load.buffer in self.strides and self._slope(load, lane) not in (0, 1):
-                cycles += min(self._scattered(kernel, load, lane), self._copy_cost(kernel, load, lane))
+                moved[load.buffer, _dimension_of(load, lane)].append(load)
+        for loads in moved.values():  # which one copy would serve
+            cycles += min(self._scattered(kernel, loads[0], lane) * len(loads), self._copy_cost(kernel, loads[0], lane))
         if lane in kernel.reduced:
             return cycles
         points = math.prod(kernel.length(axis) for axis in kernel.axes)
@@ -153,7 +171,8 @@ class _Planner:
             dimension = _dimension_of(element, kernel.lane)
             if dimension is None or self._slope(element, kernel.lane) == 1:
                 return element
-            if self._copy_cost(kernel, element, kernel.lane) > self._scattered(kernel, element, kernel.lane):
+            reads = sum(other.buffer is element.buffer for other in kernel.loads)
+            if self._copy_cost(kernel, element, kernel.lane) > self._scattered(kernel, element, kernel.lane) * reads:
                 return element
             return self._copy(element.buffer, dimension).at(element.place)
 
@@ -174,12 +193,16 @@ class _Planner:
         found.update(number for buffer in kernel.written for number in self.readers[buffer])
         if kernel.ordered or any(buffer.slot for buffer in kernel.written):
             found.update(self.writers[FAULT])
-        return found
+        # A loop's kernels keep their order, and whatever needs one of them waits for all.
+        outer = {kernel.loop, *(self.kernels[number].loop for number in found)}
+        return found | {self.ends[loop] for loop in outer if loop in self.ends}
 
     def _append(self, kernel: Kernel) -> None:
         self.kernels.append(kernel)
         self.needs.append(set())
         self._enter(kernel, len(self.kernels) - 1)
+        if kernel.loop:
+            self.ends[kernel.loop] = len(self.kernels) - 1
 
     def _enter(self, kernel: Kernel, number: int) -> None:
         self.needs[number] |= self._before(kernel) - {number}
@@ -208,7 +231,7 @@ class _Planner:
             guest = self._aligned(kernel, load, self.kernels[number]) if number in last else None
             host = self.kernels[number] if guest else kernel
             if guest and (cycles := self._cost(guest, host.lane)) <= alone + 10:
-                self.cycles += cycles
+                self.cycles += cycles * kernel.turns
                 guest = self._settle(replace(guest, lane=host.lane))
                 stored = {store.target.key: store.value for store in host.stores}
                 joined = guest.rewritten(Rewriter(load=lambda element, stored=stored: stored.get(element.key, element)))  # type: ignore[misc]
@@ -221,7 +244,11 @@ class _Planner:
         """`kernel` on the host's axes, if the two can run point by point together."""
         if host.ordered or host.across or host.span or host.lane in host.reduced or len(self.writers[load.buffer]) > 1:
             return None
-        if FAULT in host.written or (FAULT in kernel.written and any(buffer.slot for buffer in host.written)):
+        if (
+            host.loop is not kernel.loop
+            or FAULT in host.written
+            or (FAULT in kernel.written and any(buffer.slot for buffer in host.written))
+        ):
             return None
         target = next(store.target for store in host.stores if store.target.buffer is load.buffer)
         pairs = {mine.plain(): theirs.plain() for mine, theirs in zip(load.place, target.place, strict=True)}
@@ -243,16 +270,24 @@ class _Planner:
 
     def finished(self) -> list[Kernel]:
         """The kernels in an order that respects their needs, less the stores that fusion left unread."""
+        members: dict[OuterLoop | None, list[int]] = defaultdict(list)
+        for number, kernel in enumerate(self.kernels):
+            members[kernel.loop].append(number)
+        for first, *rest in (members[loop] for loop in self.ends):  # so that nothing comes between them
+            self.needs[first] |= set().union(*(self.needs[number] for number in rest)) - {first, *rest}
         order: dict[int, None] = {}
         pending = list(reversed(range(len(self.kernels))))
         while pending:
             if waiting := sorted(self.needs[pending[-1]] - order.keys(), reverse=True):
                 pending.extend(waiting)
             else:
-                order[pending.pop()] = None
-        read: set[Buffer] = set()
+                loop = self.kernels[pending[-1]].loop
+                order |= dict.fromkeys(members[loop] if loop else pending[-1:])
+                pending.pop()
+        ordered = [self.kernels[number] for number in order]
+        read: set[Buffer] = set().union(*map(carried, by_loop(ordered)))
         kernels = []
-        for kernel in (self.kernels[number] for number in reversed(order)):
+        for kernel in reversed(ordered):
             read.update(kernel.read if kernel.ordered else ())  # what it stores may be for its own next turn, or step
             stores = tuple(store for store in kernel.stores if store.target.buffer.slot or store.target.buffer in read)
             if stores:

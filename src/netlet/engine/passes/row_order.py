@@ -14,6 +14,8 @@ def check_row_order(program: Program, _: Target) -> None:
 def _ignores_row_order(kernels: Sequence[Kernel]) -> bool:
     by_row: dict[Buffer, int | None] = {}
     for kernel in kernels:
+        if kernel.loop:  # whose turns are not followed here
+            return False
         if ORDER in kernel.read:  # it gathers the batch
             by_row.update(dict.fromkeys(kernel.written, 0))
             continue

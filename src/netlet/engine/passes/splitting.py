@@ -41,7 +41,7 @@ class _Splitter:
 
     def add(self, kernel: Kernel) -> None:
         kernel = kernel.rewritten(Rewriter(load=self._load))
-        if next(_splits(kernel), None):
+        if not kernel.loop and next(_splits(kernel), None):
             points = kernel.points
             kernel = kernel.rewritten(Rewriter(load=lambda element: self._flattened(element, points)))
         while found := next(_splits(kernel), None):

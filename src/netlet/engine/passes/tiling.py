@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from netlet.engine.ir.expressions import Element, Rewriter, elements
-from netlet.engine.ir.indexing import Axis, ravel
+from netlet.engine.ir.expressions import Buffer, Element, Rewriter, elements
+from netlet.engine.ir.indexing import Axis, Index, ravel
 from netlet.engine.ir.program import Kernel, Program, Schedule, Store
 from netlet.engine.passes import costs
 from netlet.engine.targets import Target
@@ -41,7 +41,13 @@ def _scheduled(kernel: Kernel, target: Target) -> Kernel:
 
 
 def _writes_apart(kernel: Kernel, axis: Axis) -> bool:
-    return all(any(index.plain() is axis for index in store.target.place) for store in kernel.stores)
+    """Whether some dimension of each buffer is indexed by `axis` and by no other loop, alike in every store."""
+    others = [other for other in kernel.axes if other is not axis]
+    telling: dict[Buffer, set[tuple[int, Index]]] = {}
+    for target in (store.target for store in kernel.stores):
+        own = {(d, x) for d, x in enumerate(target.place) if x.slope(axis) and all(x.slope(y) == 0 for y in others)}
+        telling[target.buffer] = telling.get(target.buffer, own) & own
+    return all(telling.values())
 
 
 def _has_room(target: Element, lane: Axis | None, lanes: int) -> bool:
@@ -64,7 +70,7 @@ def _flattened(kernel: Kernel) -> Kernel:
 
 def _joined(kernel: Kernel) -> Kernel:
     """Join pairs of loops that walk through all memory as one longer loop would."""
-    if kernel.ordered or kernel.span or kernel.across:
+    if kernel.ordered or kernel.span:
         return kernel
     offsets = [value.place[0] for value in kernel.addressed]
     for group in (kernel.axes, kernel.reduced):
@@ -72,12 +78,12 @@ def _joined(kernel: Kernel) -> Kernel:
         for outer, inner in itertools.permutations(group, 2):
             # Output loops are joined only to fill the lanes; the others are left for threads to choose from.
             worthwhile = inner in kernel.reduced or (inner is kernel.lane and inner.extent < 256)
+            worthwhile = inner is kernel.across if kernel.across else worthwhile
             if outer is kernel.lane or None in slopes[inner] or not worthwhile:
                 continue
             if slopes[outer] == [slope * inner.extent for slope in slopes[inner] if slope is not None]:
                 both = Axis(outer.extent * inner.extent)
-                lane = both if kernel.lane is inner else kernel.lane
-                return _joined(replace(kernel.relooped({outer: [], inner: [both]}), lane=lane))
+                return _joined(replace(kernel.relooped({outer: [], inner: [both]}), across=kernel.across and both))
     return kernel
 
 

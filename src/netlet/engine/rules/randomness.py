@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from netlet.engine.ir.expressions import Constant, Expression, Position, apply, minimum, where
+from netlet.engine.ir.expressions import Constant, Expression, Label, Position, apply, minimum, where
 from netlet.engine.ir.indexing import STEP, UNBOUNDED, Index, Place, dense_strides, ravel
 from netlet.engine.ir.program import Array, external
 from netlet.engine.rules.elementwise import floor, log, sqrt, value_at
@@ -22,7 +22,7 @@ def _scrambled(bits: Expression) -> Expression:
 
 def _unit(call: Call, place: Place, draw: int = 0) -> Expression:
     """Uniform from 0 up to 1."""
-    stream = Constant(2 * len(call.program.kernels) + draw, "int32")
+    stream = Label(2 * len(call.program.kernels) + draw)
     key = _scrambled(_SEEDS.at([Index.of(STEP)]) + stream * _GOLDEN)
     bits = _scrambled(Position(ravel(place, dense_strides(call.shape))) * _GOLDEN + key)
     return (bits >> 8).cast("float32") * 2**-24

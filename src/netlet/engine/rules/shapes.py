@@ -65,10 +65,13 @@ def embed(program: Program, x: Array, shape: Sequence[int], starts: Sequence[int
     kept = Array(tuple(sizes), x.dtype, lambda place: x.at([i + cut for i, cut in zip(place, cuts, strict=True)]))
     if kept.shape == tuple(shape):
         return kept
-    # The workspace starts as zeros, so a border of zeros costs nothing.
-    buffer = program.copy(filled(shape, fill, x.dtype)) if fill else Buffer(tuple(shape), x.dtype)
-    program.put(buffer, kept, lambda place: [i + max(start, 0) for i, start in zip(place, starts, strict=True)])
-    return Array.of(buffer)
+    key = embed, x, tuple(shape), tuple(starts), fill  # a backward pass pads what the forward pass did
+    if key not in program.reusable:
+        # The workspace starts as zeros, so a border of zeros costs nothing.
+        buffer = program.copy(filled(shape, fill, x.dtype)) if fill else Buffer(tuple(shape), x.dtype)
+        program.put(buffer, kept, lambda place: [i + max(start, 0) for i, start in zip(place, starts, strict=True)])
+        program.reusable[key] = Array.of(buffer)
+    return program.reusable[key]
 
 
 @rule("constant_pad_nd")
@@ -79,7 +82,7 @@ def _pad(call: Call, x: Array, padding: Sequence[int], value: float = 0) -> Arra
 
 @rule("cat")
 def _cat(call: Call, parts: Sequence[Array], dimension: int = 0) -> Array:
-    buffer, start = Buffer(call.shape, call.dtype), 0
+    buffer, start = Buffer(call.shape, call.dtype, transient=True), 0
     for part in parts:
         if 0 not in part.shape:
 

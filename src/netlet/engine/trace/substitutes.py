@@ -3,6 +3,7 @@
 Each takes the arguments of the function that it stands in for, and returns None to leave the call to that function.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from netlet.engine.cells import CELLS
+from netlet.engine.trace.recurrences import recurrent_layers
 from netlet.errors import NotCompilable
 
 _CDIST_BY_PRODUCTS = 25  # with more rows, PyTorch itself takes Euclidean distances from a matrix product
@@ -61,4 +64,5 @@ SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     functional.bilinear: _bilinear,
     torch.cdist: _distances,
     functional.gaussian_nll_loss: _gaussian_loss,
+    **{getattr(torch, name): functools.partial(recurrent_layers, name) for name in CELLS},
 }

@@ -49,6 +49,10 @@ class Trace:
         for step in self.operations:
             if step.name in _CONTRACTIONS:
                 count += _size(step.results[0]) * step.arguments[_CONTRACTIONS[step.name]].shape[-1]
+            elif step.name == "recurrence":
+                count += math.prod(step.arguments[2].shape[:2]) * sum(map(_size, step.arguments[3][:2]))
+            elif step.name == "recurrence_backward":
+                count += math.prod(step.arguments[2].shape[:2]) * _size(step.arguments[4])
             elif step.name == "convolution":
                 count += _size(step.results[0]) * math.prod(step.arguments[1].shape[1:])
             elif step.name == "convolution_backward":

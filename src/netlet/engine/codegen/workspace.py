@@ -1,0 +1,72 @@
+"""Places the buffers in the workspace. Those that are never in use at once share memory, which then stays in cache."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from netlet.engine.ir.expressions import BYTES, Buffer
+from netlet.engine.ir.program import Kernel, by_loop, carried
+
+HEADER = 128  # bytes at the start, in which the step tells a kernel its turn and where its arguments are
+_ROOM = 192  # bytes after each buffer: a last vector of up to 128 may run into them, and 64 go to rounding
+_LEAST_SHARED = 4_096  # bytes. Smaller buffers together take little room; not measured.
+_MOST_WASTE = 2  # a buffer may take a place up to this many times its size; not measured
+
+
+def place_buffers(kernels: Sequence[Kernel]) -> tuple[dict[Buffer, int], int]:
+    """Each buffer's offset, and the size of the whole, in bytes."""
+    ends = _last_uses(kernels)
+    offsets: dict[Buffer, int] = {}
+    taken: dict[int, list[tuple[int, int]]] = defaultdict(list)  # offsets and sizes, by the last kernel to use them
+    free: list[tuple[int, int]] = []
+    number, size = 0, HEADER
+    for group in by_loop(kernels):
+        free_throughout = list(free)
+        for kernel in group:
+            for buffer in (x for x in [*kernel.read, *kernel.written] if not x.slot and x not in offsets):
+                needed = ((buffer.size - 1) * BYTES[buffer.dtype] + _ROOM) // 64 * 64
+                shared = buffer in ends and needed >= _LEAST_SHARED
+                outlives_turn = shared and ends[buffer][1]
+                fitting = (x for x in reversed(free) if needed <= x[1] <= _MOST_WASTE * needed)
+                if spot := shared and next((x for x in fitting if not outlives_turn or x in free_throughout), None):
+                    free.remove(spot)
+                    free_throughout = [other for other in free_throughout if other != spot]
+                else:
+                    spot, size = (size, needed), size + needed
+                offsets[buffer] = spot[0]
+                if shared:
+                    taken[ends[buffer][0]].append(spot)
+            free += taken.pop(number, ())
+            number += 1
+    return offsets, size
+
+
+def _last_uses(kernels: Sequence[Kernel]) -> dict[Buffer, tuple[int, bool]]:
+    """Of each buffer that may share memory: the last kernel that needs it, and whether it outlives a loop's turn."""
+    users: dict[Buffer, list[int]] = defaultdict(list)
+    for number, kernel in enumerate(kernels):
+        for buffer in kernel.read | kernel.written:
+            users[buffer].append(number)
+    loop_ends = {kernel.loop: number for number, kernel in enumerate(kernels) if kernel.loop}
+    for_later_turns = set().union(*map(carried, by_loop(kernels)))
+    ends = {}
+    for buffer, numbers in users.items():
+        first, last = kernels[numbers[0]], kernels[numbers[-1]]
+        # A result that is skipped in some steps must outlast those.
+        if not buffer.slot and _starts_anew(first, buffer) and len({kernels[n].runs_for for n in numbers}) == 1:
+            outlives = first.loop is not last.loop or buffer in for_later_turns or _moves_with_turn(first, buffer)
+            ends[buffer] = loop_ends[last.loop] if last.loop and outlives else numbers[-1], outlives
+    return ends
+
+
+def _moves_with_turn(kernel: Kernel, buffer: Buffer) -> bool:
+    outer = kernel.loop.axes if kernel.loop else ()
+    return any(store.target.buffer is buffer and store.target.axes.intersection(outer) for store in kernel.stores)
+
+
+def _starts_anew(first: Kernel, buffer: Buffer) -> bool:
+    """Whether nothing relies on the buffer's zeros, or on what the last step left there."""
+    if buffer.transient:
+        return True
+    fills = math.prod(axis.extent for axis in first.axes) == math.prod(buffer.shape)
+    return fills and not first.ordered and buffer not in first.read
