@@ -307,7 +307,10 @@ class KernelWriter:
                     function.shuffle(vectors[0], vectors[0], lanes),
                     here.address(store.target, scalar=True),
                 )
-                function.store(value, pointer)
+                here.known[Total] = value
+                if store.target.buffer in self.kernel.read:  # it adds to what is there
+                    here.known[store.target.key] = function.load(pointer, value.dtype, value.width, pinned=True)
+                function.store(here.value(store.value), pointer)
 
     def _transpose(self, tile: Tile) -> None:
         function, (store,), lane, across = self.function, self.kernel.stores, self.kernel.lane, self.kernel.across

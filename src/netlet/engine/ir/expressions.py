@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from netlet.engine.ir.indexing import Atom, Axis, Index, Lookup, Place, Quotient
+from netlet.engine.ir.indexing import Atom, Axis, Index, Lookup, Place, Quotient, ravel
 
 FLOATS = ("float32", "float64")
 BYTES = {"bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8, "float32": 4, "float64": 8}
 COMPARISONS = ("less", "less_equal", "equal")
 _FOLDS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
+Cached = TypeVar("Cached")
+
+
+class cached_property(Generic[Cached]):
+    """That of `functools` takes a lock before Python 3.12, which cost a sixth of the time in the passes."""
+
+    def __init__(self, compute: Callable[[Any], Cached]) -> None:
+        self.compute = compute
+
+    def __get__(self, owner: Any, _: type) -> Cached:
+        value = vars(owner)[self.compute.__name__] = self.compute(owner)
+        return value
 
 
 @dataclass(eq=False)
@@ -39,15 +50,15 @@ class Buffer:
 class Expression:
     """An operation on other expressions. Expressions never change, and compare by identity."""
 
-    def __init__(self, operation: str, dtype: str, operands: tuple[Expression, ...] = ()) -> None:
+    def __init__(
+        self, operation: str, dtype: str, operands: tuple[Expression, ...] = (), place: tuple[Index, ...] = ()
+    ) -> None:
         self.operation, self.dtype, self.operands = operation, dtype, operands
-        self.place: tuple[Index, ...] = ()
-
-    @cached_property
-    def inputs(self) -> tuple[Expression, ...]:
-        """The operands, and the values looked up to find the place."""
-        atoms = (atom for index in self.place for atom in index.atoms())
-        return (*self.operands, *(atom.value for atom in atoms if isinstance(atom, Lookup)))
+        self.place = place
+        self.inputs = operands  # and the values looked up to find the place
+        for index in place:
+            if not index.is_affine():
+                self.inputs += tuple(atom.value for atom in index.atoms() if isinstance(atom, Lookup))
 
     @cached_property
     def axes(self) -> frozenset[Axis]:
@@ -142,17 +153,21 @@ class Element(Expression):
     """One element of a buffer, as a value or as the target of a store."""
 
     def __init__(self, buffer: Buffer, place: tuple[Index, ...]) -> None:
-        super().__init__("element", buffer.dtype)
-        self.buffer, self.place = buffer, place
-        self.key = (buffer, place)
+        super().__init__("element", buffer.dtype, place=place)
+        self.buffer, self.key = buffer, (buffer, place)
+
+    def slope(self, axis: Axis, strides: Sequence[int]) -> int | None:
+        """How far one step of `axis` moves it in memory with these strides; None if that varies."""
+        if all(index.is_affine() for index in self.place):
+            return sum(index.terms.get(axis, 0) * stride for index, stride in zip(self.place, strides, strict=True))
+        return ravel(self.place, strides).slope(axis)
 
 
 class Position(Expression):
     """An index, as a number."""
 
     def __init__(self, index: Index, dtype: str = "int32") -> None:
-        super().__init__("position", dtype)
-        self.place = (index,)
+        super().__init__("position", dtype, place=(index,))
 
 
 class Total(Expression):
@@ -243,10 +258,13 @@ class Rewriter:
         return self.done[key]
 
     def target(self, element: Element) -> Element:
-        return element.buffer.at([self.index(index) for index in element.place])
+        place = [self.index(index) for index in element.place]
+        return element if all(map(operator.is_, place, element.place)) else element.buffer.at(place)
 
     def index(self, index: Index) -> Index:
-        return sum((self._atom(atom) * factor for atom, factor in index.terms.items()), Index(None, index.constant))
+        if index.is_affine() and self.axes.keys().isdisjoint(index.terms):
+            return index
+        return ravel([*map(self._atom, index.terms)], [*index.terms.values()]) + index.constant
 
     def _value(self, value: Expression) -> Expression:
         if isinstance(value, Element):
@@ -256,6 +274,10 @@ class Rewriter:
         operands = [self.value(operand) for operand in value.operands]
         if all(map(operator.is_, operands, value.operands)):
             return value
+        if all(
+            new.operation == old.operation for new, old in zip(operands, value.operands, strict=True)
+        ) and value.operation not in ("cast", "divide"):
+            return Expression(value.operation, value.dtype, tuple(operands))  # as simple as it was
         return apply(value.operation, *operands, dtype=value.dtype)
 
     def _atom(self, atom: Atom) -> Index:

@@ -39,6 +39,7 @@ class Lookup:
 
 
 Atom = Axis | Quotient | Lookup
+_ONLY_AXES = frozenset([Axis])
 STEP = Axis(UNBOUNDED)
 """The number of the running step."""
 CURSOR = Axis(UNBOUNDED)
@@ -48,11 +49,11 @@ CURSOR = Axis(UNBOUNDED)
 class Index:
     """`constant + sum(factor * atom)`."""
 
-    __slots__ = ("constant", "terms")
+    __slots__ = ("_hash", "constant", "terms")
 
     def __init__(self, terms: dict[Atom, int] | None = None, constant: int = 0) -> None:
         self.terms = terms or {}
-        self.constant = constant
+        self.constant, self._hash = constant, 0
 
     @staticmethod
     def of(atom: Atom) -> Index:
@@ -62,7 +63,8 @@ class Index:
         return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.terms.items()), self.constant))
+        self._hash = self._hash or hash((frozenset(self.terms.items()), self.constant))
+        return self._hash
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
@@ -117,6 +119,9 @@ class Index:
             if isinstance(atom, Quotient):
                 yield from atom.dividend.atoms()
 
+    def is_affine(self) -> bool:
+        return _ONLY_AXES.issuperset(map(type, self.terms))
+
     def plain(self) -> Axis | None:
         """The axis, if this index is just that."""
         if len(self.terms) == 1 and not self.constant:
@@ -149,7 +154,13 @@ def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def ravel(place: Place, strides: Sequence[int]) -> Index:
-    return sum((index * stride for index, stride in zip(place, strides, strict=True)), ZERO)
+    terms: dict[Atom, int] = {}
+    constant = 0
+    for index, stride in zip(place, strides, strict=True):
+        constant += index.constant * stride
+        for atom, factor in index.terms.items():
+            terms[atom] = terms.get(atom, 0) + factor * stride
+    return Index({atom: factor for atom, factor in terms.items() if factor}, constant)
 
 
 def unravel(offset: Index, shape: Sequence[int], strides: Sequence[int]) -> tuple[Index, ...]:

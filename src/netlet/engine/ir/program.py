@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import reduce
+from typing import Any
 
 from netlet.engine.ir.expressions import (
     FLOATS,
@@ -18,6 +20,7 @@ from netlet.engine.ir.expressions import (
     Expression,
     Rewriter,
     Total,
+    cached_property,
     elements,
     maximum,
     minimum,
@@ -120,8 +123,12 @@ class Kernel:
         return roots + ([self.term] if self.term else []) + ([self.span.start, self.span.stop] if self.span else [])
 
     @cached_property
+    def parts(self) -> list[Expression]:
+        return walk(self.values)
+
+    @cached_property
     def loads(self) -> list[Element]:
-        return elements(self.values)
+        return list({value.key: value for value in self.parts if isinstance(value, Element)}.values())
 
     @cached_property
     def read(self) -> dict[Buffer, None]:
@@ -148,7 +155,7 @@ class Kernel:
     @cached_property
     def addressed(self) -> list[Expression]:
         """All that has indices: what it loads, its positions, and the targets of its stores."""
-        return [value for value in walk(self.values) if value.place] + [store.target for store in self.stores]
+        return [value for value in self.parts if value.place] + [store.target for store in self.stores]
 
     def relooped(self, loops: Mapping[Axis, Sequence[Axis]]) -> Kernel:
         """With each of these axes replaced by a nest of others, which may be empty."""
@@ -158,6 +165,16 @@ class Kernel:
         )
         lane = self.lane and next(reversed(loops.get(self.lane, [self.lane])), None)
         return replace(self.rewritten(Rewriter(indices)), axes=axes, reduced=reduced, lane=lane)
+
+    def with_notes(self, **changes: Any) -> Kernel:
+        """As `replace`, for fields that hold no expressions. What has been found out about those is kept."""
+        kernel = copy.copy(self)
+        vars(kernel).update(changes)
+        return kernel
+
+    def reloaded(self, load: Callable[[Element], Expression]) -> Kernel:
+        """With each element that it reads passed through `load`."""
+        return self if all(load(x) is x for x in self.loads) else self.rewritten(Rewriter(load=load))
 
     def rewritten(self, rewriter: Rewriter) -> Kernel:
         return replace(
@@ -204,6 +221,7 @@ class Program:
         self.rows = rows  # in the batch
         self.kernels: list[Kernel] = []
         self.ignores_row_order = False
+        self.channels_last = False  # whether a rule has put a convolution's channels in the lanes
         self.reusable: dict[Hashable, Array] = {}  # what a rule has made, for another that needs the same
 
     def buffers(self) -> list[Buffer]:
@@ -215,7 +233,7 @@ class Program:
         (axes, place), first = loops(shape), len(self.kernels)
         yield place
         loop = OuterLoop(axes) if axes else None
-        self.kernels[first:] = [replace(kernel, loop=loop) for kernel in self.kernels[first:]]
+        self.kernels[first:] = [kernel.with_notes(loop=loop) for kernel in self.kernels[first:]]
 
     def compute(
         self, shape: Sequence[int], value: Callable[[Place], Expression], *, materialize: bool = False

@@ -1,7 +1,6 @@
 """Marks the kernels whose results outlast a step, so that they are skipped while those still hold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from netlet.engine.ir.indexing import CURSOR, STEP, Axis
 from netlet.engine.ir.program import FAULT, Kernel, Program
@@ -12,7 +11,7 @@ def hoist(program: Program, _: Target) -> None:
     """Full-batch training gathers its rows once, and prediction works once on what depends on the weights alone."""
     for_rows, for_run = _invariant(program.kernels, {STEP}), _invariant(program.kernels, {STEP, CURSOR})
     program.kernels = [
-        replace(kernel, runs_for="a new run" if kernel in for_run else "new rows") if kernel in for_rows else kernel
+        kernel.with_notes(runs_for="a new run" if kernel in for_run else "new rows") if kernel in for_rows else kernel
         for kernel in program.kernels
     ]
 

@@ -27,7 +27,7 @@ def parallelize(program: Program, target: Target) -> None:
         if most > 1 and schedule.independent:
             axis = min(schedule.independent, key=lambda axis: _cycles(kernel, axis, most, cuts))
             schedule = replace(schedule, parallel=axis, threads=min(most, schedule.independent[axis]))
-            program.kernels[number] = replace(kernel, schedule=schedule)
+            program.kernels[number] = kernel.with_notes(schedule=schedule)
         cuts.update({store.target.buffer: _stretch(store.target, schedule.parallel) for store in kernel.stores})
 
 

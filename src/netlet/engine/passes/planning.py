@@ -9,19 +9,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from netlet.engine.ir.expressions import BYTES, Buffer, Element, Expression, Rewriter, elements
-from netlet.engine.ir.indexing import UNBOUNDED, Axis, Index, Lookup, place_of, ravel
+from netlet.engine.ir.indexing import UNBOUNDED, Axis, Index, Lookup
 from netlet.engine.ir.program import FAULT, Kernel, OuterLoop, Program, Store, by_loop, carried, loops
 from netlet.engine.passes import costs
+from netlet.engine.passes.blocking import in_blocks, in_stages
 from netlet.engine.targets import Target
 
-_LONG_SUM = 100_000  # bytes: a quarter of `costs.CACHE`
+_FULL_ENOUGH = 0.7  # the share of the lanes that an axis must fill to be preferred
 
 
 def plan(program: Program, target: Target) -> None:
     """With the batch in the lanes, narrow layers waste nothing; with features there, small batches waste nothing."""
-    fits = program.rows % target.lanes == 0 and all(k.lane in (None, k.batch) for k in program.kernels)
-    choices = [True] if fits else [False] if program.rows == 1 else [True, False]
-    best = min((_Planner(program.kernels, target.lanes, choice) for choice in choices), key=lambda made: made.cycles)
+    if program.channels_last:
+        layouts = ["channels"]
+    elif program.rows % target.lanes == 0 and all(kernel.lane in (None, kernel.batch) for kernel in program.kernels):
+        layouts = ["batch"]
+    else:
+        layouts = ["features"] if program.rows == 1 else ["batch", "features"]
+    best = min((_Planner(program.kernels, target.lanes, layout) for layout in layouts), key=lambda made: made.cycles)
     program.kernels = best.finished()
     for buffer in program.buffers():
         buffer.strides = best.strides[buffer]
@@ -47,23 +52,9 @@ def _dimension_of(element: Element, lane: Axis | None) -> int | None:
     return slopes.index(1) if slopes.count(1) == 1 and slopes.count(0) == len(slopes) - 1 else None
 
 
-def _in_stages(kernel: Kernel, lanes: int) -> list[Kernel]:
-    """A long sum, as over a batch of pictures, as partial sums that fit the cache and that threads can share."""
-    if kernel.lane not in kernel.reduced or sum(costs.touched(kernel, load) for load in kernel.loads) < _LONG_SUM:
-        return [kernel]
-    for axis in kernel.reduced:
-        rest = tuple(other for other in kernel.reduced if other is not axis)
-        if kernel.lane in rest and 2 < axis.extent <= 128 and costs.vectors(kernel, rest, kernel.lane, lanes) >= 16:
-            (store,), axes = kernel.stores, (axis, *kernel.axes)
-            partial = Buffer(tuple(x.extent for x in axes), store.target.dtype).at(place_of(axes))
-            first = replace(kernel, axes=axes, reduced=rest, stores=(Store(partial, store.value),))
-            return [first, replace(kernel, reduced=(axis,), term=partial, lane=None)]
-    return [kernel]
-
-
 class _Planner:
-    def __init__(self, kernels: Sequence[Kernel], lanes: int, batch_first: bool) -> None:
-        self.lanes, self.batch_first = lanes, batch_first
+    def __init__(self, kernels: Sequence[Kernel], lanes: int, layout: str) -> None:
+        self.lanes, self.layout = lanes, layout
         self.kernels: list[Kernel] = []
         self.needs: list[set[int]] = []  # of each kernel: those that must run before it
         self.writers: dict[Buffer, list[int]] = defaultdict(list)
@@ -79,28 +70,37 @@ class _Planner:
 
     def _add(self, kernel: Kernel) -> None:
         self.strides.update({buffer: buffer.strides for buffer in [*kernel.read, *kernel.written] if buffer.slot})
-        cycles, lane = min(((self._cost(kernel, x), x) for x in self._lanes(kernel)), key=lambda pair: pair[0])
+        preferred = self._preferred(kernel)
+        cycles, lane = min(
+            ((self._cost(kernel, x, preferred), x) for x in self._lanes(kernel)), key=lambda pair: pair[0]
+        )
         if not self._fuse(kernel, cycles):
             self.cycles += cycles * kernel.turns
-            first, *rest = _in_stages(replace(kernel, lane=lane), self.lanes)
-            self._append(self._settle(first))
+            first, *rest = in_stages(kernel.with_notes(lane=lane), self.lanes)
+            for part in in_blocks(self._settle(first), self.lanes, self.strides):
+                self._append(part)
             for stage in rest:
                 self._add(stage)
 
     def _preferred(self, kernel: Kernel) -> Axis | None:
-        if self.batch_first and kernel.batch in kernel.axes:
+        """The axis along which the kernel's readers will likely want its results."""
+        last, batch = kernel.axes[-1:], [axis for axis in kernel.axes if axis is kernel.batch]
+        if batch and self.layout == "batch":
             return kernel.batch
-        if not self.batch_first and (axis := self._followed(kernel)):
-            return axis
-        return kernel.axes[-1] if kernel.axes else None
+        if batch and self.layout == "channels":
+            choices = [*kernel.axes[kernel.axes.index(batch[0]) + 1 :][:1], *batch, *last]
+        else:
+            choices = [*self._followed(kernel), *last, *kernel.axes]
+        fills = {axis: axis.extent / costs.vectors(kernel, [axis], axis, self.lanes) / self.lanes for axis in choices}
+        return max(fills, key=lambda axis: min(fills[axis], _FULL_ENOUGH), default=None)
 
-    def _followed(self, kernel: Kernel) -> Axis | None:
-        """The axis along which the largest of the results that it reads is laid out."""
+    def _followed(self, kernel: Kernel) -> list[Axis]:
+        """The axis along which the largest of the results that it reads is laid out, if there is one."""
         loads = [
             x for x in kernel.loads if not x.buffer.slot and x.buffer in self.strides and x.axes.issuperset(kernel.axes)
         ]
         largest = max(loads, key=lambda load: math.prod(load.buffer.shape), default=None)
-        return next((axis for axis in kernel.axes if largest and self._slope(largest, axis) == 1), None)
+        return [axis for axis in kernel.axes if largest and self._slope(largest, axis) == 1]
 
     def _lanes(self, kernel: Kernel) -> list[Axis | None]:
         if kernel.lane:
@@ -117,7 +117,7 @@ class _Planner:
         return None not in slopes and any(slopes)
 
     def _slope(self, element: Element, lane: Axis | None) -> int | None:
-        return ravel(element.place, self.strides[element.buffer]).slope(lane) if lane else 0
+        return element.slope(lane, self.strides[element.buffer]) if lane else 0
 
     def _scattered(self, kernel: Kernel, element: Element, lane: Axis | None) -> float:
         """The cost of moving `element` lane by lane."""
@@ -137,7 +137,7 @@ class _Planner:
         # A weight's copy is made anew at every step, and from further away than an activation's.
         return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE * (2 if buffer.slot else 1) / kernel.turns
 
-    def _cost(self, kernel: Kernel, lane: Axis | None) -> float:
+    def _cost(self, kernel: Kernel, lane: Axis | None, preferred: Axis | None) -> float:
         cycles, moved = costs.arithmetic(kernel, lane, self.lanes), defaultdict(list)
         for load in kernel.loads:
             if load.buffer in self.strides and self._slope(load, lane) not in (0, 1):
@@ -151,7 +151,7 @@ class _Planner:
             fresh = target.buffer not in self.strides
             if lane and (_dimension_of(target, lane) is None if fresh else self._slope(target, lane) != 1):
                 cycles += points * costs.GATHER
-            elif fresh and lane is not self._preferred(kernel) and lane:  # its readers will likely want a copy
+            elif fresh and lane is not preferred and lane:  # its readers will likely want a copy
                 cycles += points / self.lanes * costs.TRANSPOSE * 1.2
         return cycles
 
@@ -176,7 +176,7 @@ class _Planner:
                 return element
             return self._copy(element.buffer, dimension).at(element.place)
 
-        return kernel.rewritten(Rewriter(load=load))
+        return kernel.reloaded(load)
 
     def _copy(self, buffer: Buffer, dimension: int) -> Buffer:
         if (buffer, dimension) not in self.copies:
@@ -230,9 +230,9 @@ class _Planner:
             number = next(iter(self.writers[load.buffer]), -1)
             guest = self._aligned(kernel, load, self.kernels[number]) if number in last else None
             host = self.kernels[number] if guest else kernel
-            if guest and (cycles := self._cost(guest, host.lane)) <= alone + 10:
+            if guest and (cycles := self._cost(guest, host.lane, self._preferred(guest))) <= alone + 10:
                 self.cycles += cycles * kernel.turns
-                guest = self._settle(replace(guest, lane=host.lane))
+                guest = self._settle(guest.with_notes(lane=host.lane))
                 stored = {store.target.key: store.value for store in host.stores}
                 joined = guest.rewritten(Rewriter(load=lambda element, stored=stored: stored.get(element.key, element)))  # type: ignore[misc]
                 self.kernels[number] = replace(host, stores=host.stores + joined.stores)
@@ -291,7 +291,7 @@ class _Planner:
             read.update(kernel.read if kernel.ordered else ())  # what it stores may be for its own next turn, or step
             stores = tuple(store for store in kernel.stores if store.target.buffer.slot or store.target.buffer in read)
             if stores:
-                kernels.append(replace(kernel, stores=stores))
+                kernels.append(replace(kernel, stores=stores) if len(stores) < len(kernel.stores) else kernel)
                 read.update(kernels[-1].read)
         return kernels[::-1]
 

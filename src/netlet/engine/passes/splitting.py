@@ -1,10 +1,11 @@
 """Undoes reshapes, by splitting loops until indices need no division, and follows the batch through the step."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from netlet.engine.ir.expressions import Buffer, Element, Rewriter
+from netlet.engine.ir.expressions import Buffer, Element, walk
 from netlet.engine.ir.indexing import Axis, Index, Quotient, dense_strides, place_of, ravel, unravel
 from netlet.engine.ir.program import Kernel, Program, Store, loops
 from netlet.engine.targets import Target
@@ -40,19 +41,34 @@ class _Splitter:
         self.flattened: dict[tuple[Buffer, int, int], Buffer] = {}
 
     def add(self, kernel: Kernel) -> None:
-        kernel = kernel.rewritten(Rewriter(load=self._load))
+        kernel = kernel.reloaded(self._load)
         if not kernel.loop and next(_splits(kernel), None):
             points = kernel.points
-            kernel = kernel.rewritten(Rewriter(load=lambda element: self._flattened(element, points)))
+            kernel = kernel.reloaded(lambda element: self._flattened(element, points))
         while found := next(_splits(kernel), None):
             kernel = kernel.relooped(found)
-        kernel = replace(kernel, batch=self._batch_axis(kernel))
-        if kernel.defines:
+        kernel = self._joined(kernel.with_notes(batch=self._batch_axis(kernel)))
+        if kernel.defines and tuple(axis.extent for axis in kernel.axes) != kernel.stores[0].target.buffer.shape:
             (store,) = kernel.stores
             buffer = Buffer(tuple(axis.extent for axis in kernel.axes), store.target.dtype)
             self.reshaped[store.target.buffer] = buffer
             kernel = replace(kernel, stores=(Store(buffer.at(place_of(kernel.axes)), store.value),))
         self._append(kernel)
+
+    def _joined(self, kernel: Kernel) -> Kernel:
+        """Elementwise work on a reshaped product takes the product's own axes, so that the two can be fused."""
+        if not kernel.defines or kernel.term:
+            return kernel
+        (store,) = kernel.stores
+        indices = [index for value in walk([store.value]) for index in value.place]
+        for outer, inner in itertools.pairwise(kernel.axes):
+            slopes = [(index.slope(outer), index.slope(inner)) for index in indices]
+            if any(fine for _, fine in slopes) and all(
+                fine is not None and coarse == fine * inner.extent for coarse, fine in slopes
+            ):
+                joined = kernel.relooped({outer: [], inner: [Axis(outer.extent * inner.extent)]})
+                return self._joined(joined.with_notes(batch=self._batch_axis(joined)))
+        return kernel
 
     def _append(self, kernel: Kernel) -> None:
         for target in (store.target for store in kernel.stores if not store.target.buffer.slot):

@@ -31,13 +31,13 @@ def _scheduled(kernel: Kernel, target: Target) -> Kernel:
         tile = {kernel.across: target.lanes, kernel.lane: 1}
     else:
         tile = _best_tile(kernel, target) if kernel.term else {}
-    kernel = replace(kernel, axes=_loop_order(kernel))
+    kernel = kernel.with_notes(axes=_loop_order(kernel))
     turns = {
         axis: -(-costs.vectors(kernel, [axis], kernel.lane, target.lanes) // tile.get(axis, 1)) for axis in kernel.axes
     }
     independent = {axis: count for axis, count in turns.items() if count > 1 and (axis in apart or not kernel.ordered)}
     streams = sum(costs.touched(kernel, store.target) for store in kernel.stores) > 2 * costs.CACHE
-    return replace(kernel, schedule=Schedule(tile, independent, padded, streams, cycles))
+    return kernel.with_notes(schedule=Schedule(tile, independent, padded, streams, cycles))
 
 
 def _writes_apart(kernel: Kernel, axis: Axis) -> bool:

@@ -10,6 +10,7 @@ from netlet.engine.ir.indexing import Index, Place
 from netlet.engine.ir.program import Array, Program, Shape
 from netlet.engine.rules.registry import Call, rule
 from netlet.engine.rules.shapes import embed
+from netlet.engine.rules.winograd import Winograd, fastest_winograd
 
 
 @rule("mm", "bmm")
@@ -42,6 +43,11 @@ class _Convolution:
     padding: Sequence[int]
     dilation: Sequence[int]
     groups: int
+
+    def winograd(self) -> Winograd | None:
+        if self.groups > 1 or math.prod(self.strides) > 1:
+            return None
+        return fastest_winograd(self.program, self.input, self.weights, self.output, self.padding, self.dilation)
 
     def _padded(self, x: Array) -> Array:
         space = [size + 2 * border for size, border in zip(x.shape[2:], self.padding, strict=True)]
@@ -133,7 +139,9 @@ def _convolution(
     groups: int,
 ) -> Array:
     geometry = _geometry(call, x, weights, call.shape, transposed, groups, strides, padding, dilation)
-    result = geometry.input_gradient(x, weights) if transposed else geometry.forward(x, weights)
+    result = (
+        geometry.input_gradient(x, weights) if transposed else (geometry.winograd() or geometry).forward(x, weights)
+    )
     return call.compute(lambda at: result.at(at) + bias.at([at[1]])) if bias else result
 
 
@@ -155,8 +163,11 @@ def _convolution_backward(
     geometry = _geometry(call, x, weights, gradient.shape, transposed, groups, strides, padding, dilation)
     to_input = geometry.forward if transposed else geometry.input_gradient
     others = [gradient.shape[0], *gradient.shape[2:]]
+    to_bias = call.program.reduce(gradient.shape[1:2], others, lambda at, k: gradient.at([k[0], *at, *k[1:]]))
+    if not transposed and (winograd := geometry.winograd()):
+        return [*winograd.backward(gradient, x, weights, wanted), to_bias]
     return [
         to_input(gradient, weights) if wanted[0] else None,
         geometry.weight_gradient(*((gradient, x) if transposed else (x, gradient))),
-        call.program.reduce(gradient.shape[1:2], others, lambda at, k: gradient.at([k[0], *at, *k[1:]])),
+        to_bias,
     ]
