@@ -8,6 +8,7 @@ from netlet.engine.codegen.module import write_module
 from netlet.engine.ir.printing import format_program
 from netlet.engine.ir.program import Program
 from netlet.engine.ir.verifying import verify
+from netlet.engine.passes.cropping import crop
 from netlet.engine.passes.hoisting import hoist
 from netlet.engine.passes.inlining import inline
 from netlet.engine.passes.pairing import pair
@@ -15,6 +16,7 @@ from netlet.engine.passes.parallelizing import parallelize
 from netlet.engine.passes.planning import plan
 from netlet.engine.passes.row_order import check_row_order
 from netlet.engine.passes.splitting import split_loops
+from netlet.engine.passes.streaming import stream
 from netlet.engine.passes.tiling import tile
 from netlet.engine.runtime.jit import stages_to_print
 from netlet.engine.runtime.running import StepInfo
@@ -22,6 +24,7 @@ from netlet.engine.targets import Target
 from netlet.errors import NetletError
 
 PASSES: list[Callable[[Program, Target], None]] = [
+    crop,
     inline,
     split_loops,
     check_row_order,
@@ -29,6 +32,7 @@ PASSES: list[Callable[[Program, Target], None]] = [
     plan,
     tile,
     parallelize,
+    stream,
     hoist,
 ]
 """Each changes the program in place."""

@@ -113,7 +113,8 @@ class Function:
     ) -> list[Value]:
         """Run `body(turn, *carried)` for each turn; what it returns is carried to the next, and out."""
         outer, number, depth = self._scopes[-1], next(self._numbers), len(self._scopes)
-        entered = self.operate("less", start, stop)
+        known = "%" not in start.name + stop.name and int(start.name) < int(stop.name)  # that it runs at least once
+        entered = None if known else self.operate("less", start, stop)
         inner = _Scope(f"loop{number}")
         self._scopes.append(inner)
         state = [x._replace(name=f"%v{next(self._numbers)}", depth=depth) for x in (start, *carried)]
@@ -129,12 +130,13 @@ class Function:
                 for name, first, last in zip(names, firsts, lasts, strict=True)
             ]
 
-        outer.lines += [f"br {entered}, label %loop{number}, label %done{number}", f"loop{number}:"]
+        entry = f"br {entered}, label %loop{number}, label %done{number}" if entered else f"br label %loop{number}"
+        outer.lines += [entry, f"loop{number}:"]
         outer.lines += [*joins(state, [start, *carried], [following, *after]), *inner.lines]
         outer.lines += [f"br {again}, label %loop{number}, label %done{number}", f"done{number}:"]
-        outer.lines += joins(results, carried, after)
+        outer.lines += joins(results, carried, after) if entered else []
         outer.block = f"done{number}"
-        return results
+        return results if entered else [value._replace(depth=depth - 1) for value in after]
 
     def widen(self, value: Value, width: int) -> Value:
         if value.width == width:
@@ -222,8 +224,8 @@ class Function:
         name = f"llvm.masked.{how}.{_suffix(dtype, width)}.{f'v{width}' if pointer.width > 1 else ''}p0"
         return name, first_lanes(valid or width, width)
 
-    def prefetch(self, pointer: Value, *, to_write: bool = False) -> None:
-        hint = self.call("void", "llvm.prefetch.p0", pointer, *(constant(n, "int32") for n in (to_write, 3, 1)))
+    def prefetch(self, pointer: Value, *, to_write: bool = False, level: int = 1) -> None:
+        hint = self.call("void", "llvm.prefetch.p0", pointer, *(constant(n, "int32") for n in (to_write, 4 - level, 1)))
         if hint not in self._scopes[-1].known:
             self._scopes[-1].known[hint] = pointer
             self.effect(hint)

@@ -8,8 +8,18 @@ from typing import Any, NamedTuple
 from netlet.engine.codegen import bfloat16
 from netlet.engine.codegen.assembly import Function, Value, constant, constants, first_lanes
 from netlet.engine.codegen.mathematics import Expansion
-from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Label, Position, Total, elements
-from netlet.engine.ir.indexing import Atom, Axis, Index, Quotient
+from netlet.engine.codegen.prefetching import Prefetch, prefetching
+from netlet.engine.ir.expressions import (
+    Buffer,
+    Constant,
+    Element,
+    Expression,
+    Label,
+    Position,
+    Total,
+    elements,
+)
+from netlet.engine.ir.indexing import Atom, Axis, Index, Quotient, dense_strides
 from netlet.engine.ir.program import COMBINE, Kernel, neutral
 from netlet.engine.passes import costs
 
@@ -115,7 +125,7 @@ class _Evaluation:
         if slope not in (0, 1):
             return self.function.offset(pointer, element.dtype, self.number(offset, "int64")), self.lanes
         parts, shift = self._terms(offset)
-        for part in [*parts, constant(shift)]:
+        for part in [*parts, constant(shift)] if shift else parts:
             pointer = self.function.offset(pointer, element.dtype, part)
         return pointer, self.lanes if slope else 1
 
@@ -127,7 +137,7 @@ class KernelWriter:
         self.schedule, self.lanes, self.function = kernel.schedule, lanes, function
         self.bases, self.labels = bases, labels
         self.kernel = kernel.rewritten(Expansion())
-        lane = self.kernel.lane
+        self.prefetching, lane = prefetching(self.kernel, lanes), self.kernel.lane
         slopes = [(x.buffer.slot, x.place[0].slope(lane)) for x in self.kernel.loads] if lane else []
         # Where every access may run into padding, the last vector needs no code of its own.
         self.overruns = (
@@ -190,32 +200,34 @@ class KernelWriter:
         if self.kernel.across:
             self._transpose(tile)
         elif not self.kernel.term:
+            self._fetch(self.prefetching.at_each_point, _points(tile))
             self._finish(_points(tile)[0], None)
         elif self.kernel.lane in self.kernel.reduced:
             self._finish_across_lanes(tile, self._reduce(tile))
         else:
-            if self.schedule.parallel or self.schedule.streams:
-                self._claim(tile)
+            self._fetch(self.prefetching.before_sums, _points(tile))
             self._finish_tile(tile, self._reduce(tile))
 
-    def _claim(self, tile: Tile) -> None:
-        """Ask for the cache lines that the tile will write, so that they arrive while its sums are being made."""
-        lane = self.kernel.lane
-        for point, store in itertools.product(_points(tile), self.kernel.stores):
-            if lane and store.target.place[0].slope(lane) == 1 and point[lane].shift % 16 == 0:
-                self.function.prefetch(_Evaluation(self, point).address(store.target)[0], to_write=True)
+    def _fetch(self, wanted: Sequence[Prefetch], points: Sequence[Point]) -> None:
+        for (element, ahead, to_write), point in itertools.product(wanted, points):
+            if self.kernel.lane and point[self.kernel.lane].shift % 16 == 0:  # once for each cache line
+                pointer, _ = _Evaluation(self, point).address(element)
+                self.function.prefetch(self.function.offset(pointer, element.dtype, constant(ahead)), to_write=to_write)
 
-    def _fetch_ahead(self, points: Sequence[Point]) -> None:
-        """A window over many channels reads more streams than the processor's own prefetcher can follow."""
-        lane, term = self.kernel.lane, self.kernel.term
-        if not (term and lane and lane in self.kernel.axes and len(self.kernel.reduced) > 1):
-            return
-        next_tile = constant(self.lanes * self.schedule.tile.get(lane, 1))
-        for load, point in itertools.product(elements([term]), points):
-            far = load.place[0].slope(lane) == 1 and costs.touched(self.kernel, load) > costs.CACHE
-            if far and point[lane].shift % 16 == 0:
-                pointer, _ = _Evaluation(self, point).address(load)
-                self.function.prefetch(self.function.offset(pointer, load.dtype, next_tile))
+    def _fetch_streams(self, point: Point, nest: Sequence[Axis]) -> None:
+        """Ask for the part of each stream that is as far into it as this point is into the kernel."""
+        widths = [self.schedule.tile.get(axis, 1) * (self.lanes if axis is self.kernel.lane else 1) for axis in nest]
+        counts = [-(-axis.extent // width) for axis, width in zip(nest, widths, strict=True)]
+        for stream in self.schedule.streams_ahead:
+            pointer, _ = _Evaluation(self, point).address(stream.start, scalar=True)
+            each = min(-(-stream.size // math.prod(counts)), 64)  # a cache line at most
+            for axis, width, stride in zip(nest, widths, dense_strides(counts), strict=True):
+                counter, _, shift, _ = point[axis]
+                turn = self.function.operate("add", counter or constant(0), constant(shift // width))
+                pointer = self.function.offset(
+                    pointer, "uint8", self.function.operate("multiply", turn, constant(stride * each))
+                )
+            self.function.prefetch(pointer, level=2)
 
     def _combined(self, first: Value, second: Value) -> Value:
         left, right = Expression("given", first.dtype), Expression("given", first.dtype)
@@ -236,7 +248,8 @@ class KernelWriter:
 
         def add_terms(inner: Tile, *sums: Value) -> list[Value]:
             here, results = {axis: inner[axis][0] for axis in axes}, list(sums)
-            self._fetch_ahead([point | here for point in points])
+            self._fetch(self.prefetching.at_each_term, [point | here for point in points])
+            self._fetch_streams(points[0] | here, [*kernel.axes, *axes])
             for number in order:
                 evaluation = _Evaluation(self, points[number] | here)
                 if term.operation == "dot_pairs":

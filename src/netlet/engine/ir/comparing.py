@@ -51,7 +51,8 @@ def form_of(kernel: Kernel) -> Form:
 
     roots = tuple(map(number_of, [*kernel.values, *(store.target for store in kernel.stores)]))
     schedule = kernel.schedule
+    streams = tuple((number_of(stream.start), stream.size) for stream in schedule.streams_ahead)
     roles = kernel.lane, kernel.across, schedule.parallel, kernel.span and kernel.span.axis
     nest = len(kernel.axes), len(kernel.reduced), *((axis.extent, schedule.tile.get(axis)) for axis in axes)
     manner = kernel.combine, bool(kernel.term), schedule.padded, schedule.streams, *map(numbers.get, roles)
-    return Form((tuple(lines), roots, nest, manner), starts, labels)
+    return Form((tuple(lines), roots, streams, nest, manner), starts, labels)

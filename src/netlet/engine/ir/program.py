@@ -80,6 +80,14 @@ class OuterLoop:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """A stretch of memory to bring into the cache. It may lie outside its buffer, as it is never read."""
+
+    start: Element
+    size: int  # in bytes
+
+
+@dataclass(frozen=True)
 class Schedule:
     """How a kernel's loops run. Once it has one, its axes are in loop order and each element has one flat offset."""
 
@@ -90,6 +98,7 @@ class Schedule:
     cycles: float = 0
     parallel: Axis | None = None
     threads: int = 1
+    streams_ahead: tuple[Stream, ...] = ()  # fetched bit by bit while it runs
 
 
 UNSCHEDULED = Schedule()

@@ -11,6 +11,7 @@ from netlet.engine.passes import costs
 _LONG_SUM = 100_000  # bytes: a quarter of `costs.CACHE`
 _FEW_RESULTS = 2_048  # too few for threads to share, in a sum along the lanes; an estimate
 _FEWEST_TERMS = 64  # in a block, which loads and stores each result; from products of 16 to 512 columns on Zen 5
+_FEWEST_VECTORS = 16  # the same, in a sum along the lanes
 
 
 def in_stages(kernel: Kernel, lanes: int) -> list[Kernel]:
@@ -51,7 +52,7 @@ def in_blocks(kernel: Kernel, lanes: int, strides: dict[Buffer, tuple[int, ...]]
     if sizes[1] < costs.CACHE and any(stride(other) > stride(axis) for other in kernel.axes):
         return [kernel]  # the large factor passes once and in order
     terms = costs.vectors(kernel, kernel.reduced, kernel.lane, lanes)
-    fewest = _FEWEST_TERMS * (4 if sizes[0] > costs.CACHE else 1)
+    fewest = _FEWEST_VECTORS if kernel.lane in kernel.reduced else _FEWEST_TERMS * (4 if sizes[0] > costs.CACHE else 1)
     share = max(costs.CACHE / (sizes[1] + sizes[2]), fewest / terms)
     size = _block_size(axis.extent, share, lanes if axis is kernel.lane else 1)
     turns, rest = divmod(axis.extent, size)
@@ -78,7 +79,7 @@ def _part(kernel: Kernel, axis: Axis, start: Index, size: int) -> Kernel:
     inner = Axis(size)
     return replace(
         kernel.rewritten(Rewriter({axis: start + Index.of(inner)})),
-        reduced=tuple(inner if other is axis else other for other in kernel.reduced),
-        lane=inner if kernel.lane is axis else kernel.lane,
+        reduced=tuple(inner if other is axis else other for other in kernel.reduced if other is not axis or size > 1),
+        lane=kernel.lane if kernel.lane is not axis else inner if size > 1 else None,
         defines=False,
     )

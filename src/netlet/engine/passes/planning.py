@@ -48,8 +48,23 @@ def _lay_out(buffer: Buffer, inner: int | None, padding: int) -> tuple[int, ...]
 
 def _dimension_of(element: Element, lane: Axis | None) -> int | None:
     """The one dimension in which `lane` walks element by element, if there is one."""
-    slopes = [index.slope(lane) if lane else 0 for index in element.place]
-    return slopes.index(1) if slopes.count(1) == 1 and slopes.count(0) == len(slopes) - 1 else None
+    dimension, step = _walk_of(element, lane) or (None, 1)
+    return dimension if step == 1 else None
+
+
+def _walk_of(element: Element, lane: Axis | None) -> tuple[int, int] | None:
+    """The one dimension that `lane` walks, and its step. A step above one must undo a reshape, as of flattened maps."""
+    moved = [(dimension, step) for dimension, x in enumerate(element.place) if lane and (step := x.slope(lane)) != 0]
+    if len(moved) != 1 or (step := moved[0][1]) is None or step < 1:
+        return None
+    dimension = moved[0][0]
+    if step > 1 and (element.buffer.shape[dimension] % step or not (element.place[dimension] // step).is_affine()):
+        return None
+    return dimension, step
+
+
+def _split(shape: Sequence[int], dimension: int, step: int) -> tuple[int, ...]:
+    return *shape[:dimension], shape[dimension] // step, step, *shape[dimension + 1 :]
 
 
 class _Planner:
@@ -60,7 +75,7 @@ class _Planner:
         self.writers: dict[Buffer, list[int]] = defaultdict(list)
         self.readers: dict[Buffer, list[int]] = defaultdict(list)
         self.strides: dict[Buffer, tuple[int, ...]] = {}
-        self.copies: dict[tuple[Buffer, int], Buffer] = {}
+        self.copies: dict[tuple[Buffer, int, int], Buffer] = {}
         self.cycles = 0.0
         self.ends: dict[OuterLoop, int] = {}  # the last kernel of each
         for group in by_loop(kernels):
@@ -127,12 +142,14 @@ class _Planner:
 
     def _copy_cost(self, kernel: Kernel, load: Element, lane: Axis | None) -> float:
         """The cost of a copy that `lane` could read as whole vectors."""
-        buffer, dimension = load.buffer, _dimension_of(load, lane)
-        if dimension is None or buffer in kernel.written or buffer in self.changing or UNBOUNDED in buffer.shape:
+        buffer, walk = load.buffer, _walk_of(load, lane)
+        if not walk or buffer in kernel.written or buffer in self.changing or UNBOUNDED in buffer.shape:
             return math.inf
-        if (buffer, dimension) in self.copies:
+        if (buffer, *walk) in self.copies:
             return 0
-        narrow = [n for d, n in enumerate(buffer.shape) if d == dimension or self.strides[buffer][d] == 1]
+        dimension, step = walk
+        narrow = [n for d, n in enumerate(buffer.shape) if d != dimension and self.strides[buffer][d] == 1]
+        narrow += [buffer.shape[dimension] // step, step if self.strides[buffer][dimension] == 1 else 1]
         waste = math.prod(math.sqrt(-(-n // self.lanes) * self.lanes / n) for n in narrow if n > 1)
         # A weight's copy is made anew at every step, and from further away than an activation's.
         return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE * (2 if buffer.slot else 1) / kernel.turns
@@ -141,7 +158,7 @@ class _Planner:
         cycles, moved = costs.arithmetic(kernel, lane, self.lanes), defaultdict(list)
         for load in kernel.loads:
             if load.buffer in self.strides and self._slope(load, lane) not in (0, 1):
-                moved[load.buffer, _dimension_of(load, lane)].append(load)
+                moved[load.buffer, _walk_of(load, lane)].append(load)
         for loads in moved.values():  # which one copy would serve
             cycles += min(self._scattered(kernel, loads[0], lane) * len(loads), self._copy_cost(kernel, loads[0], lane))
         if lane in kernel.reduced:
@@ -168,25 +185,29 @@ class _Planner:
         def load(element: Element) -> Expression:
             if element.buffer not in self.strides:
                 self.strides[element.buffer] = _lay_out(element.buffer, None, 1)
-            dimension = _dimension_of(element, kernel.lane)
-            if dimension is None or self._slope(element, kernel.lane) == 1:
+            walk = _walk_of(element, kernel.lane)
+            if not walk or self._slope(element, kernel.lane) == 1:
                 return element
             reads = sum(other.buffer is element.buffer for other in kernel.loads)
             if self._copy_cost(kernel, element, kernel.lane) > self._scattered(kernel, element, kernel.lane) * reads:
                 return element
-            return self._copy(element.buffer, dimension).at(element.place)
+            (dimension, step), place = walk, list(element.place)
+            place[dimension : dimension + 1] = place[dimension] // step, place[dimension] % step
+            return self._copy(element.buffer, *walk).at(place)
 
         return kernel.reloaded(load)
 
-    def _copy(self, buffer: Buffer, dimension: int) -> Buffer:
-        if (buffer, dimension) not in self.copies:
-            copy = self.copies[buffer, dimension] = Buffer(buffer.shape, buffer.dtype)
+    def _copy(self, buffer: Buffer, dimension: int, step: int) -> Buffer:
+        if (buffer, dimension, step) not in self.copies:
+            copy = self.copies[buffer, dimension, step] = Buffer(_split(buffer.shape, dimension, step), buffer.dtype)
             self.strides[copy] = _lay_out(copy, dimension, self.lanes)
-            axes, place = loops(buffer.shape)
-            source = buffer.at(place)
+            axes, place = loops(copy.shape)
+            source = buffer.at(
+                [*place[:dimension], place[dimension] * step + place[dimension + 1], *place[dimension + 2 :]]
+            )
             across = next((axis for axis in axes if self._slope(source, axis) == 1), None)
             self._append(Kernel(axes, (Store(copy.at(place), source),), lane=place[dimension].plain(), across=across))
-        return self.copies[buffer, dimension]
+        return self.copies[buffer, dimension, step]
 
     def _before(self, kernel: Kernel) -> set[int]:
         found = {number for buffer in [*kernel.read, *kernel.written] for number in self.writers[buffer]}

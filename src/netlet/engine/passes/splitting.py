@@ -63,7 +63,7 @@ class _Splitter:
         indices = [index for value in walk([store.value]) for index in value.place]
         for outer, inner in itertools.pairwise(kernel.axes):
             slopes = [(index.slope(outer), index.slope(inner)) for index in indices]
-            if any(fine for _, fine in slopes) and all(
+            if any(index.slope(inner) for load in kernel.loads for index in load.place) and all(
                 fine is not None and coarse == fine * inner.extent for coarse, fine in slopes
             ):
                 joined = kernel.relooped({outer: [], inner: [Axis(outer.extent * inner.extent)]})

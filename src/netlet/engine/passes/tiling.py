@@ -5,7 +5,7 @@ Two loads and two multiply-adds a cycle are hardware figures. The other factors 
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from netlet.engine.ir.expressions import Buffer, Element, Rewriter, elements
@@ -19,19 +19,28 @@ _LATENCY_OF_PAIRS = 6  # in bfloat16, on Zen 4 and 5
 
 
 def tile(program: Program, target: Target) -> None:
-    program.kernels = [_scheduled(kernel, target) for kernel in program.kernels]
+    known: dict[Hashable, list[int]] = {}  # the tiles found so far, as blocks repeat
+    program.kernels = [_scheduled(kernel, target, known) for kernel in program.kernels]
 
 
-def _scheduled(kernel: Kernel, target: Target) -> Kernel:
+def _scheduled(kernel: Kernel, target: Target, known: dict[Hashable, list[int]]) -> Kernel:
     apart = [axis for axis in kernel.axes if _writes_apart(kernel, axis)]
     cycles = costs.arithmetic(kernel, kernel.lane, target.lanes) + costs.traffic(kernel)
     padded = tuple(_has_room(store.target, kernel.lane, target.lanes) for store in kernel.stores)
     kernel = _joined(_flattened(kernel))
     if kernel.across and kernel.lane:
         tile = {kernel.across: target.lanes, kernel.lane: 1}
+    elif kernel.term and not kernel.span:
+        axes, loads = kernel.axes + kernel.reduced, elements([kernel.term])
+        uses = [(axis.extent, axis is kernel.lane, *(_pace(load, axis) for load in loads)) for axis in axes]
+        key = len(kernel.axes), kernel.term.operation, costs.term_instructions(kernel), *uses
+        if key not in known:
+            best = _best_tile(kernel, target)
+            known[key] = [best.get(axis, 1) for axis in kernel.axes]
+        tile = {axis: size for axis, size in zip(kernel.axes, known[key], strict=True) if size > 1}
     else:
         tile = _best_tile(kernel, target) if kernel.term else {}
-    kernel = kernel.with_notes(axes=_loop_order(kernel))
+    kernel, tile = _in_panels(kernel.with_notes(axes=_loop_order(kernel)), tile, target.lanes)
     turns = {
         axis: -(-costs.vectors(kernel, [axis], kernel.lane, target.lanes) // tile.get(axis, 1)) for axis in kernel.axes
     }
@@ -87,6 +96,11 @@ def _joined(kernel: Kernel) -> Kernel:
     return kernel
 
 
+def _pace(element: Element, axis: Axis) -> int:
+    """0 if `axis` does not move the element, 1 if it moves it to its neighbour, and 2 otherwise."""
+    return {0: 0, 1: 1}.get(element.place[0].slope(axis), 2)  # type: ignore[arg-type]
+
+
 def _tiles(kernel: Kernel, target: Target) -> Iterator[dict[Axis, int]]:
     bounds = kernel.span.start.axes | kernel.span.stop.axes if kernel.span else frozenset()
     sizes = {}
@@ -106,7 +120,9 @@ def _tiles(kernel: Kernel, target: Target) -> Iterator[dict[Axis, int]]:
 def _best_tile(kernel: Kernel, target: Target) -> dict[Axis, int]:
     """The tile with the fewest cycles, given two loads and two multiply-adds a cycle."""
     assert kernel.term
-    loads = [(load.axes, kernel.lane in load.axes) for load in elements([kernel.term])]
+    factors = elements([kernel.term])
+    loads = [(load.axes, kernel.lane in load.axes) for load in factors]
+    lines = [{axis for axis in kernel.axes + kernel.reduced if _pace(load, axis) == 1} for load in factors]
     work = costs.term_instructions(kernel)
     latency = _LATENCY_OF_PAIRS if kernel.term.operation == "dot_pairs" else _LATENCY
     units = {axis: costs.vectors(kernel, [axis], kernel.lane, target.lanes) for axis in kernel.axes}
@@ -135,9 +151,34 @@ def _best_tile(kernel: Kernel, target: Target) -> dict[Axis, int]:
                 total += one_tile(shape) * math.prod(times for _, times in piece)
         others = math.prod(n for axis, n in units.items() if axis not in tile)
         # Each kind of leftover tile is more code to compile and to keep in cache.
-        return total * others * 1.01 ** sum(units[axis] % size > 0 for axis, size in tile.items())
+        leftovers = sum(units[axis] % size > 0 for axis, size in tile.items())
+        # A factor that neither the tile nor the sum walks in order takes a cache line for each number.
+        scattered = sum(line.isdisjoint([*tile, *kernel.reduced, kernel.lane]) for line in lines)
+        return total * others * 1.01**leftovers * 1.05**scattered
 
     return min(_tiles(kernel, target), key=cycles)
+
+
+def _in_panels(kernel: Kernel, tile: dict[Axis, int], lanes: int) -> tuple[Kernel, dict[Axis, int]]:
+    """Cut the lanes' axis, if the factor that follows it is too large for the cache and so is the rest of the work."""
+    lane, factors = kernel.lane, elements([kernel.term]) if kernel.term else []
+    wide = [factor for factor in factors if lane in factor.axes]
+    if lane not in kernel.axes or len(factors) != 2 or len(wide) != 1 or kernel.span or len(kernel.reduced) > 1:
+        return kernel, tile
+    assert lane
+    outer = [axis for axis in kernel.axes if axis in wide[0].axes and axis is not lane]
+    size = costs.touched(kernel, wide[0]) / math.prod(axis.extent for axis in outer)
+    rest = [*(x for x in factors if x is not wide[0]), *(store.target for store in kernel.stores)]
+    if size <= costs.CACHE or sum(costs.touched(kernel, element) for element in rest) <= 2 * costs.CACHE:
+        return kernel, tile
+    unit = tile.get(lane, 1) * lanes
+    widths = [n for n in range(unit, int(lane.extent * costs.CACHE / size) + 1, unit) if lane.extent % n == 0]
+    if not widths:
+        return kernel, tile
+    panel, inner = Axis(lane.extent // widths[-1]), Axis(widths[-1])
+    order = (*outer, panel, *(axis for axis in kernel.axes if axis not in wide[0].axes), inner)
+    tile = {inner if axis is lane else axis: count for axis, count in tile.items()}
+    return kernel.relooped({lane: [panel, inner]}).with_notes(axes=order), tile
 
 
 def _loop_order(kernel: Kernel) -> tuple[Axis, ...]:

@@ -1,12 +1,13 @@
 """LLVM text to machine code in this process, through a cache in memory and one on disk."""
 
 import functools
+import gc
 import hashlib
 import json
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,18 @@ def _assemble_interruptibly(text: str, target: Target) -> bytes:
         pool.shutdown(wait=False)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that Python would search all of PyTorch's for garbage, at 0.1 s each time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def stages_to_print() -> frozenset[str]:
     return frozenset(os.environ.get("NETLET_PRINT", "").replace(",", " ").split())
 
@@ -70,7 +83,8 @@ def load(signature: str, write: Callable[[Target], tuple[str, dict[str, Any]]]) 
         if key not in _loaded:
             path = cache_folder("code") / name
             if stages_to_print() or (entry := _read(path)) is None:  # only compiling prints
-                text, metadata = write(target)
+                with _collector_paused():
+                    text, metadata = write(target)
                 entry = _assemble_interruptibly(text, target), metadata
                 _write(path, *entry)
             _loaded[key] = Code(target, *entry)
