@@ -9,18 +9,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from netlet.engine.ir.expressions import BYTES, Buffer, Element, Expression, Rewriter, elements
-from netlet.engine.ir.indexing import UNBOUNDED, Axis, Index, Lookup, place_of, ravel
-from netlet.engine.ir.program import FAULT, Kernel, Program, Store, loops
+from netlet.engine.ir.indexing import UNBOUNDED, Axis, Index, Lookup
+from netlet.engine.ir.program import FAULT, Kernel, OuterLoop, Program, Store, by_loop, carried, loops
 from netlet.engine.passes import costs
+from netlet.engine.passes.blocking import in_blocks, in_stages
 from netlet.engine.targets import Target
 
-_LONG_SUM = 100_000  # bytes: a quarter of `costs.CACHE`
+_FULL_ENOUGH = 0.7  # the share of the lanes that an axis must fill to be preferred
 
 
 def plan(program: Program, target: Target) -> None:
     """With the batch in the lanes, narrow layers waste nothing; with features there, small batches waste nothing."""
-    choices = [True] if program.rows % target.lanes == 0 else [False] if program.rows == 1 else [True, False]
-    best = min((_Planner(program.kernels, target.lanes, choice) for choice in choices), key=lambda made: made.cycles)
+    if program.channels_last:
+        layouts = ["channels"]
+    elif program.rows % target.lanes == 0 and all(kernel.lane in (None, kernel.batch) for kernel in program.kernels):
+        layouts = ["batch"]
+    else:
+        layouts = ["features"] if program.rows == 1 else ["batch", "features"]
+    best = min((_Planner(program.kernels, target.lanes, layout) for layout in layouts), key=lambda made: made.cycles)
     program.kernels = best.finished()
     for buffer in program.buffers():
         buffer.strides = best.strides[buffer]
@@ -42,53 +48,78 @@ def _lay_out(buffer: Buffer, inner: int | None, padding: int) -> tuple[int, ...]
 
 def _dimension_of(element: Element, lane: Axis | None) -> int | None:
     """The one dimension in which `lane` walks element by element, if there is one."""
-    slopes = [index.slope(lane) if lane else 0 for index in element.place]
-    return slopes.index(1) if slopes.count(1) == 1 and slopes.count(0) == len(slopes) - 1 else None
+    dimension, step = _walk_of(element, lane) or (None, 1)
+    return dimension if step == 1 else None
 
 
-def _in_stages(kernel: Kernel, lanes: int) -> list[Kernel]:
-    """A long sum, as over a batch of pictures, as partial sums that fit the cache and that threads can share."""
-    if kernel.lane not in kernel.reduced or sum(costs.touched(kernel, load) for load in kernel.loads) < _LONG_SUM:
-        return [kernel]
-    for axis in kernel.reduced:
-        rest = tuple(other for other in kernel.reduced if other is not axis)
-        if kernel.lane in rest and 2 < axis.extent <= 128 and costs.vectors(kernel, rest, kernel.lane, lanes) >= 16:
-            (store,), axes = kernel.stores, (axis, *kernel.axes)
-            partial = Buffer(tuple(x.extent for x in axes), store.target.dtype).at(place_of(axes))
-            first = replace(kernel, axes=axes, reduced=rest, stores=(Store(partial, store.value),))
-            return [first, replace(kernel, reduced=(axis,), term=partial, lane=None)]
-    return [kernel]
+def _walk_of(element: Element, lane: Axis | None) -> tuple[int, int] | None:
+    """The one dimension that `lane` walks, and its step. A step above one must undo a reshape, as of flattened maps."""
+    moved = [(dimension, step) for dimension, x in enumerate(element.place) if lane and (step := x.slope(lane)) != 0]
+    if len(moved) != 1 or (step := moved[0][1]) is None or step < 1:
+        return None
+    dimension = moved[0][0]
+    if step > 1 and (element.buffer.shape[dimension] % step or not (element.place[dimension] // step).is_affine()):
+        return None
+    return dimension, step
+
+
+def _split(shape: Sequence[int], dimension: int, step: int) -> tuple[int, ...]:
+    return *shape[:dimension], shape[dimension] // step, step, *shape[dimension + 1 :]
 
 
 class _Planner:
-    def __init__(self, kernels: Sequence[Kernel], lanes: int, batch_first: bool) -> None:
-        self.lanes, self.batch_first = lanes, batch_first
+    def __init__(self, kernels: Sequence[Kernel], lanes: int, layout: str) -> None:
+        self.lanes, self.layout = lanes, layout
         self.kernels: list[Kernel] = []
         self.needs: list[set[int]] = []  # of each kernel: those that must run before it
         self.writers: dict[Buffer, list[int]] = defaultdict(list)
         self.readers: dict[Buffer, list[int]] = defaultdict(list)
         self.strides: dict[Buffer, tuple[int, ...]] = {}
-        self.copies: dict[tuple[Buffer, int], Buffer] = {}
+        self.copies: dict[tuple[Buffer, int, int], Buffer] = {}
         self.cycles = 0.0
-        for kernel in kernels:
-            self._add(kernel)
+        self.ends: dict[OuterLoop, int] = {}  # the last kernel of each
+        for group in by_loop(kernels):
+            self.changing = {buffer for kernel in group if kernel.loop for buffer in kernel.written}
+            for kernel in group:
+                self._add(kernel)
 
     def _add(self, kernel: Kernel) -> None:
         self.strides.update({buffer: buffer.strides for buffer in [*kernel.read, *kernel.written] if buffer.slot})
-        cycles, lane = min(((self._cost(kernel, x), x) for x in self._lanes(kernel)), key=lambda pair: pair[0])
+        preferred = self._preferred(kernel)
+        cycles, lane = min(
+            ((self._cost(kernel, x, preferred), x) for x in self._lanes(kernel)), key=lambda pair: pair[0]
+        )
         if not self._fuse(kernel, cycles):
-            self.cycles += cycles
-            first, *rest = _in_stages(replace(kernel, lane=lane), self.lanes)
-            self._append(self._settle(first))
+            self.cycles += cycles * kernel.turns
+            first, *rest = in_stages(kernel.with_notes(lane=lane), self.lanes)
+            for part in in_blocks(self._settle(first), self.lanes, self.strides):
+                self._append(part)
             for stage in rest:
                 self._add(stage)
 
     def _preferred(self, kernel: Kernel) -> Axis | None:
-        if self.batch_first and kernel.batch in kernel.axes:
+        """The axis along which the kernel's readers will likely want its results."""
+        last, batch = kernel.axes[-1:], [axis for axis in kernel.axes if axis is kernel.batch]
+        if batch and self.layout == "batch":
             return kernel.batch
-        return kernel.axes[-1] if kernel.axes else None
+        if batch and self.layout == "channels":
+            choices = [*kernel.axes[kernel.axes.index(batch[0]) + 1 :][:1], *batch, *last]
+        else:
+            choices = [*self._followed(kernel), *last, *kernel.axes]
+        fills = {axis: axis.extent / costs.vectors(kernel, [axis], axis, self.lanes) / self.lanes for axis in choices}
+        return max(fills, key=lambda axis: min(fills[axis], _FULL_ENOUGH), default=None)
+
+    def _followed(self, kernel: Kernel) -> list[Axis]:
+        """The axis along which the largest of the results that it reads is laid out, if there is one."""
+        loads = [
+            x for x in kernel.loads if not x.buffer.slot and x.buffer in self.strides and x.axes.issuperset(kernel.axes)
+        ]
+        largest = max(loads, key=lambda load: math.prod(load.buffer.shape), default=None)
+        return [axis for axis in kernel.axes if largest and self._slope(largest, axis) == 1]
 
     def _lanes(self, kernel: Kernel) -> list[Axis | None]:
+        if kernel.lane:
+            return [kernel.lane]
         barred = {kernel.span.axis, *kernel.span.start.axes, *kernel.span.stop.axes} if kernel.span else set()
         allowed = [axis for axis in reversed(kernel.axes + kernel.reduced) if axis not in barred]
         if kernel.ordered:  # the lanes must go to different places
@@ -101,7 +132,7 @@ class _Planner:
         return None not in slopes and any(slopes)
 
     def _slope(self, element: Element, lane: Axis | None) -> int | None:
-        return ravel(element.place, self.strides[element.buffer]).slope(lane) if lane else 0
+        return element.slope(lane, self.strides[element.buffer]) if lane else 0
 
     def _scattered(self, kernel: Kernel, element: Element, lane: Axis | None) -> float:
         """The cost of moving `element` lane by lane."""
@@ -111,21 +142,25 @@ class _Planner:
 
     def _copy_cost(self, kernel: Kernel, load: Element, lane: Axis | None) -> float:
         """The cost of a copy that `lane` could read as whole vectors."""
-        buffer, dimension = load.buffer, _dimension_of(load, lane)
-        if dimension is None or buffer in kernel.written or UNBOUNDED in buffer.shape:
+        buffer, walk = load.buffer, _walk_of(load, lane)
+        if not walk or buffer in kernel.written or buffer in self.changing or UNBOUNDED in buffer.shape:
             return math.inf
-        if (buffer, dimension) in self.copies:
+        if (buffer, *walk) in self.copies:
             return 0
-        narrow = [n for d, n in enumerate(buffer.shape) if d == dimension or self.strides[buffer][d] == 1]
+        dimension, step = walk
+        narrow = [n for d, n in enumerate(buffer.shape) if d != dimension and self.strides[buffer][d] == 1]
+        narrow += [buffer.shape[dimension] // step, step if self.strides[buffer][dimension] == 1 else 1]
         waste = math.prod(math.sqrt(-(-n // self.lanes) * self.lanes / n) for n in narrow if n > 1)
         # A weight's copy is made anew at every step, and from further away than an activation's.
-        return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE * (2 if buffer.slot else 1)
+        return math.prod(buffer.shape) * waste / self.lanes * costs.TRANSPOSE * (2 if buffer.slot else 1) / kernel.turns
 
-    def _cost(self, kernel: Kernel, lane: Axis | None) -> float:
-        cycles = costs.arithmetic(kernel, lane, self.lanes)
+    def _cost(self, kernel: Kernel, lane: Axis | None, preferred: Axis | None) -> float:
+        cycles, moved = costs.arithmetic(kernel, lane, self.lanes), defaultdict(list)
         for load in kernel.loads:
             if load.buffer in self.strides and self._slope(load, lane) not in (0, 1):
-                cycles += min(self._scattered(kernel, load, lane), self._copy_cost(kernel, load, lane))
+                moved[load.buffer, _walk_of(load, lane)].append(load)
+        for loads in moved.values():  # which one copy would serve
+            cycles += min(self._scattered(kernel, loads[0], lane) * len(loads), self._copy_cost(kernel, loads[0], lane))
         if lane in kernel.reduced:
             return cycles
         points = math.prod(kernel.length(axis) for axis in kernel.axes)
@@ -133,7 +168,7 @@ class _Planner:
             fresh = target.buffer not in self.strides
             if lane and (_dimension_of(target, lane) is None if fresh else self._slope(target, lane) != 1):
                 cycles += points * costs.GATHER
-            elif fresh and lane is not self._preferred(kernel) and lane:  # its readers will likely want a copy
+            elif fresh and lane is not preferred and lane:  # its readers will likely want a copy
                 cycles += points / self.lanes * costs.TRANSPOSE * 1.2
         return cycles
 
@@ -150,36 +185,45 @@ class _Planner:
         def load(element: Element) -> Expression:
             if element.buffer not in self.strides:
                 self.strides[element.buffer] = _lay_out(element.buffer, None, 1)
-            dimension = _dimension_of(element, kernel.lane)
-            if dimension is None or self._slope(element, kernel.lane) == 1:
+            walk = _walk_of(element, kernel.lane)
+            if not walk or self._slope(element, kernel.lane) == 1:
                 return element
-            if self._copy_cost(kernel, element, kernel.lane) > self._scattered(kernel, element, kernel.lane):
+            reads = sum(other.buffer is element.buffer for other in kernel.loads)
+            if self._copy_cost(kernel, element, kernel.lane) > self._scattered(kernel, element, kernel.lane) * reads:
                 return element
-            return self._copy(element.buffer, dimension).at(element.place)
+            (dimension, step), place = walk, list(element.place)
+            place[dimension : dimension + 1] = place[dimension] // step, place[dimension] % step
+            return self._copy(element.buffer, *walk).at(place)
 
-        return kernel.rewritten(Rewriter(load=load))
+        return kernel.reloaded(load)
 
-    def _copy(self, buffer: Buffer, dimension: int) -> Buffer:
-        if (buffer, dimension) not in self.copies:
-            copy = self.copies[buffer, dimension] = Buffer(buffer.shape, buffer.dtype)
+    def _copy(self, buffer: Buffer, dimension: int, step: int) -> Buffer:
+        if (buffer, dimension, step) not in self.copies:
+            copy = self.copies[buffer, dimension, step] = Buffer(_split(buffer.shape, dimension, step), buffer.dtype)
             self.strides[copy] = _lay_out(copy, dimension, self.lanes)
-            axes, place = loops(buffer.shape)
-            source = buffer.at(place)
+            axes, place = loops(copy.shape)
+            source = buffer.at(
+                [*place[:dimension], place[dimension] * step + place[dimension + 1], *place[dimension + 2 :]]
+            )
             across = next((axis for axis in axes if self._slope(source, axis) == 1), None)
             self._append(Kernel(axes, (Store(copy.at(place), source),), lane=place[dimension].plain(), across=across))
-        return self.copies[buffer, dimension]
+        return self.copies[buffer, dimension, step]
 
     def _before(self, kernel: Kernel) -> set[int]:
         found = {number for buffer in [*kernel.read, *kernel.written] for number in self.writers[buffer]}
         found.update(number for buffer in kernel.written for number in self.readers[buffer])
         if kernel.ordered or any(buffer.slot for buffer in kernel.written):
             found.update(self.writers[FAULT])
-        return found
+        # A loop's kernels keep their order, and whatever needs one of them waits for all.
+        outer = {kernel.loop, *(self.kernels[number].loop for number in found)}
+        return found | {self.ends[loop] for loop in outer if loop in self.ends}
 
     def _append(self, kernel: Kernel) -> None:
         self.kernels.append(kernel)
         self.needs.append(set())
         self._enter(kernel, len(self.kernels) - 1)
+        if kernel.loop:
+            self.ends[kernel.loop] = len(self.kernels) - 1
 
     def _enter(self, kernel: Kernel, number: int) -> None:
         self.needs[number] |= self._before(kernel) - {number}
@@ -207,9 +251,9 @@ class _Planner:
             number = next(iter(self.writers[load.buffer]), -1)
             guest = self._aligned(kernel, load, self.kernels[number]) if number in last else None
             host = self.kernels[number] if guest else kernel
-            if guest and (cycles := self._cost(guest, host.lane)) <= alone + 10:
-                self.cycles += cycles
-                guest = self._settle(replace(guest, lane=host.lane))
+            if guest and (cycles := self._cost(guest, host.lane, self._preferred(guest))) <= alone + 10:
+                self.cycles += cycles * kernel.turns
+                guest = self._settle(guest.with_notes(lane=host.lane))
                 stored = {store.target.key: store.value for store in host.stores}
                 joined = guest.rewritten(Rewriter(load=lambda element, stored=stored: stored.get(element.key, element)))  # type: ignore[misc]
                 self.kernels[number] = replace(host, stores=host.stores + joined.stores)
@@ -221,7 +265,11 @@ class _Planner:
         """`kernel` on the host's axes, if the two can run point by point together."""
         if host.ordered or host.across or host.span or host.lane in host.reduced or len(self.writers[load.buffer]) > 1:
             return None
-        if FAULT in host.written or (FAULT in kernel.written and any(buffer.slot for buffer in host.written)):
+        if (
+            host.loop is not kernel.loop
+            or FAULT in host.written
+            or (FAULT in kernel.written and any(buffer.slot for buffer in host.written))
+        ):
             return None
         target = next(store.target for store in host.stores if store.target.buffer is load.buffer)
         pairs = {mine.plain(): theirs.plain() for mine, theirs in zip(load.place, target.place, strict=True)}
@@ -243,20 +291,28 @@ class _Planner:
 
     def finished(self) -> list[Kernel]:
         """The kernels in an order that respects their needs, less the stores that fusion left unread."""
+        members: dict[OuterLoop | None, list[int]] = defaultdict(list)
+        for number, kernel in enumerate(self.kernels):
+            members[kernel.loop].append(number)
+        for first, *rest in (members[loop] for loop in self.ends):  # so that nothing comes between them
+            self.needs[first] |= set().union(*(self.needs[number] for number in rest)) - {first, *rest}
         order: dict[int, None] = {}
         pending = list(reversed(range(len(self.kernels))))
         while pending:
             if waiting := sorted(self.needs[pending[-1]] - order.keys(), reverse=True):
                 pending.extend(waiting)
             else:
-                order[pending.pop()] = None
-        read: set[Buffer] = set()
+                loop = self.kernels[pending[-1]].loop
+                order |= dict.fromkeys(members[loop] if loop else pending[-1:])
+                pending.pop()
+        ordered = [self.kernels[number] for number in order]
+        read: set[Buffer] = set().union(*map(carried, by_loop(ordered)))
         kernels = []
-        for kernel in (self.kernels[number] for number in reversed(order)):
+        for kernel in reversed(ordered):
             read.update(kernel.read if kernel.ordered else ())  # what it stores may be for its own next turn, or step
             stores = tuple(store for store in kernel.stores if store.target.buffer.slot or store.target.buffer in read)
             if stores:
-                kernels.append(replace(kernel, stores=stores))
+                kernels.append(replace(kernel, stores=stores) if len(stores) < len(kernel.stores) else kernel)
                 read.update(kernels[-1].read)
         return kernels[::-1]
 

@@ -66,9 +66,13 @@ class Operation:
 
     @property
     def multiplications(self) -> int:
-        """The multiply-adds, if it is a matrix product or a convolution."""
+        """The multiply-adds, if it is a matrix product, a convolution or a recurrence."""
         if self.name in _CONTRACTIONS:
             return _size(self.results[0]) * self.arguments[_CONTRACTIONS[self.name]].shape[-1]
+        if self.name == "recurrence":
+            return math.prod(self.arguments[2].shape[:2]) * sum(map(_size, self.arguments[3][:2]))
+        if self.name == "recurrence_backward":
+            return math.prod(self.arguments[2].shape[:2]) * _size(self.arguments[4])
         if self.name == "convolution":
             return _size(self.results[0]) * math.prod(self.arguments[1].shape[1:])
         if self.name == "convolution_backward":
