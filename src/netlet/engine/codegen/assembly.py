@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 _TYPES = {"bool": "i1", "uint8": "i8", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64"}
-_TYPES |= {"int128": "i128", "float32": "float", "float64": "double", "pointer": "ptr"}
+_TYPES |= {"int128": "i128", "float32": "float", "float64": "double", "bfloat16": "bfloat", "pointer": "ptr"}
 _FLOAT_OPERATIONS = {
     "add": "fadd contract",
     "subtract": "fsub contract",
@@ -113,7 +113,8 @@ class Function:
     ) -> list[Value]:
         """Run `body(turn, *carried)` for each turn; what it returns is carried to the next, and out."""
         outer, number, depth = self._scopes[-1], next(self._numbers), len(self._scopes)
-        entered = self.operate("less", start, stop)
+        known = "%" not in start.name + stop.name and int(start.name) < int(stop.name)  # that it runs at least once
+        entered = None if known else self.operate("less", start, stop)
         inner = _Scope(f"loop{number}")
         self._scopes.append(inner)
         state = [x._replace(name=f"%v{next(self._numbers)}", depth=depth) for x in (start, *carried)]
@@ -129,12 +130,13 @@ class Function:
                 for name, first, last in zip(names, firsts, lasts, strict=True)
             ]
 
-        outer.lines += [f"br {entered}, label %loop{number}, label %done{number}", f"loop{number}:"]
+        entry = f"br {entered}, label %loop{number}, label %done{number}" if entered else f"br label %loop{number}"
+        outer.lines += [entry, f"loop{number}:"]
         outer.lines += [*joins(state, [start, *carried], [following, *after]), *inner.lines]
         outer.lines += [f"br {again}, label %loop{number}, label %done{number}", f"done{number}:"]
-        outer.lines += joins(results, carried, after)
+        outer.lines += joins(results, carried, after) if entered else []
         outer.block = f"done{number}"
-        return results
+        return results if entered else [value._replace(depth=depth - 1) for value in after]
 
     def widen(self, value: Value, width: int) -> Value:
         if value.width == width:
@@ -165,6 +167,9 @@ class Function:
             name = (_FLOAT_OPERATIONS if dtype.startswith("float") else whole)[operation]
             instruction, dtype = f"{name} {values[0]}, {values[1].name}", "bool" if "cmp" in name else dtype
         return self.pure(dtype, width, instruction, *values)
+
+    def reinterpret(self, value: Value, dtype: str, width: int) -> Value:
+        return self.pure(dtype, width, f"bitcast {value} to {type_name(dtype, width)}", value)
 
     def convert(self, how: str, value: Value, dtype: str) -> Value:
         return self.pure(dtype, value.width, f"{how} {value} to {type_name(dtype, value.width)}", value)
@@ -219,8 +224,8 @@ class Function:
         name = f"llvm.masked.{how}.{_suffix(dtype, width)}.{f'v{width}' if pointer.width > 1 else ''}p0"
         return name, first_lanes(valid or width, width)
 
-    def prefetch(self, pointer: Value, *, to_write: bool = False) -> None:
-        hint = self.call("void", "llvm.prefetch.p0", pointer, *(constant(n, "int32") for n in (to_write, 3, 1)))
+    def prefetch(self, pointer: Value, *, to_write: bool = False, level: int = 1) -> None:
+        hint = self.call("void", "llvm.prefetch.p0", pointer, *(constant(n, "int32") for n in (to_write, 4 - level, 1)))
         if hint not in self._scopes[-1].known:
             self._scopes[-1].known[hint] = pointer
             self.effect(hint)
