@@ -3,14 +3,17 @@
 Each takes the arguments of the function that it stands in for, and returns None to leave the call to that function.
 """
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from netlet.engine.cells import CELLS
+from netlet.engine.trace.recurrences import recurrent_layers
 from netlet.errors import NotCompilable
 
 _CDIST_BY_PRODUCTS = 25  # with more rows, PyTorch itself takes Euclidean distances from a matrix product
@@ -54,6 +57,20 @@ def _gaussian_loss(mean: Tensor, target: Tensor, var: Any, *, full: bool, eps: f
     return losses if reduction == "none" else getattr(losses, reduction)()
 
 
+def one_at_a_time(name: str, tensors: Sequence[Tensor], *others: Any, **options: Any) -> Any:
+    """`torch._foreach_<name>`, which `clip_grad_norm_` and averaged models use, as a plain loop."""
+    name = {"maximum_": "clamp_min_", "minimum_": "clamp_max_"}.get(name, name)
+    if not isinstance(tensors, Sequence) or not hasattr(Tensor, name):
+        raise NotCompilable(f"this use of torch._foreach_{name} is not covered; write a loop over the tensors")
+    results = []
+    for number, tensor in enumerate(tensors):
+        own = [x[number] if isinstance(x, Sequence) else x for x in others]
+        factor = {"value": own.pop()} if name.startswith("addc") and len(own) == 3 else {}
+        function = torch.linalg.vector_norm if name == "norm" else getattr(Tensor, name)
+        results.append(function(tensor, *own, **factor, **options))
+    return tensors if name.endswith("_") else tuple(results)
+
+
 SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     torch._is_all_true: _checked,
     functional.one_hot: _one_hot,
@@ -61,4 +78,5 @@ SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     functional.bilinear: _bilinear,
     torch.cdist: _distances,
     functional.gaussian_nll_loss: _gaussian_loss,
+    **{getattr(torch, name): functools.partial(recurrent_layers, name) for name in CELLS},
 }
