@@ -80,7 +80,8 @@ class Forecaster(BaseEstimator):
         if not all(isinstance(name, str) for name in (target, time, *_names(series))):
             raise NetletError("target, time and series must be the names of columns of history.")
         given = {name: value for name, value in self.get_params().items() if name != "horizon"}
-        settings = Settings(**given | {"drop": _names(self.drop), "types": dict(self.types or {})})
+        given["drop"], given["types"] = _names(self.drop), dict(self.types or {})
+        settings = Settings(**given)
         tables = as_table(history, time), None if future is None else as_table(future, time)
         layout, reading = Layout.fit(*tables, target, time, _names(series), self.horizon, settings)
         self.result_ = fit_forecast(layout, reading, settings, progress)

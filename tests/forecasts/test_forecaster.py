@@ -171,6 +171,13 @@ def test_a_line_goes_on_and_pytorch_agrees():
         assert model.engine_ == engine
 
 
+@pytest.mark.parametrize("place", [-1, -4])
+def test_one_wild_value_does_not_carry_the_forecast_away(place):
+    sales = np.random.default_rng(0).normal(50, 5, 90)
+    sales[place] = 1e6
+    np.testing.assert_allclose(fit({"day": range(90), "sales": sales}).predict()["prediction"], 50, rtol=0.3)
+
+
 def test_too_little_history_is_refused():
     with pytest.raises(NetletError, match="at least 4 values"):
         fit({"day": [1, 2, 3], "sales": [1, 2, 3]})

@@ -61,10 +61,14 @@ def test_times_go_on_as_they_were_written(step, name, layout):
     [
         (range(1990, 2020), [2020, 2021, 2022]),
         ([str(year) for year in range(1990, 2020, 5)], [2020, 2025, 2030]),
+        ([f"{month % 12 + 1}/1/{2020 + month // 12}" for month in range(24)], [f"2022-0{n}-01" for n in (1, 2, 3)]),
         (range(-5, 9), [9, 10, 11]),
         ([0.1 * step for step in range(20)], [2.0, 2.1, 2.2]),
         ([202310, 202311, 202312, 202401, 202402], [202403, 202404, 202405]),
-        ([date(2024, month, 15) for month in range(1, 12)], [datetime(2024, 12, 15), datetime(2025, 1, 15), datetime(2025, 2, 15)]),
+        (
+            [date(2024, month, 15) for month in range(1, 12)],
+            [datetime(2024, 12, 15), datetime(2025, 1, 15), datetime(2025, 2, 15)],
+        ),
         ([f"{day}.01.2024" for day in range(20, 31)], ["2024-01-31", "2024-02-01", "2024-02-02"]),
         (["2023-Q2", "2023-Q3", "2023-Q4", "2024-Q1"], ["2024-04-01", "2024-07-01", "2024-10-01"]),
     ],

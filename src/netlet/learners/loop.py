@@ -4,18 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from netlet.batches import as_tensor, take
-from netlet.learners.base import Job, Learner, Trained
+from netlet.learners.base import Job, Trained
 from netlet.learners.stopping import EarlyStopping
 from netlet.model.member import Member, RunOptions
 from netlet.nets.registry import Config
 from netlet.parallel.workers import Progress
+from netlet.settings import Settings
+from netlet.tasks.base import Task
 from netlet.tasks.losses import Loss
 from netlet.training.optimizers import new_optimizer
 from netlet.training.prediction import predict
@@ -102,8 +104,15 @@ def named_optimizer(name: str, parameters: Iterable[nn.Parameter], lr: float | N
     return new_optimizer(kind, parameters, **{**options, "lr": lr or options["lr"]})
 
 
+class Training(Protocol):
+    """What the loop needs of a learner."""
+
+    settings: Settings
+    task: Task
+
+
 def train_network(
-    learner: Learner,
+    learner: Training,
     job: Job,
     progress: Progress,
     network: nn.Module,

@@ -20,7 +20,8 @@ from netlet.settings import is_whole
 from netlet.terms import option
 
 METHODS = ("network", "linear", "simple")  # of each variant; the seasonal naive forecast comes after them all
-LARGEST_OUTPUT = 30.0
+LARGEST_OUTPUT, MOST_DISSENT = 30.0, 6.0  # in units of a series' recent changes
+YOUTH = 0.7  # for each value of a series, of the simple forecast's extra weight
 CHUNK = 100_000  # forecasts whose inputs are held at once
 
 
@@ -78,11 +79,20 @@ class Candidates:
         seen = np.searchsorted(panel.observed, origins, "right") - np.searchsorted(
             panel.observed, panel.starts[origins]
         )
-        return cls(np.maximum([*np.vstack(forecasts), naive], floors), Spread(targets - origins, seen, sizes), floors)
+        return cls(
+            np.maximum([*forecasts.reshape(len(variants) * len(METHODS), -1), naive], floors),
+            Spread(targets - origins, seen, sizes),
+            floors,
+        )
 
     def blended(self, weights: np.ndarray) -> np.ndarray:
-        """Summed as differences, so that where all methods agree, the blend is exactly that."""
-        return np.maximum(self.forecasts[0] + weights @ (self.forecasts - self.forecasts[0]), self.floors)
+        """No method counts as far from the others, and a series of very few values leans on the simple forecast."""
+        middle, limit = np.median(self.forecasts, 0), MOST_DISSENT * self.spread.sizes.mean(0)
+        offsets, youth = (
+            np.clip(self.forecasts - middle, -limit, limit),
+            YOUTH ** (self.spread.counts - 1.0).clip(max=99),
+        )
+        return np.maximum(middle + (1 - youth) * (weights @ offsets) + youth * offsets[-2], self.floors)
 
     def answers(self, weights: np.ndarray, intervals: StepIntervals) -> np.ndarray:
         """(3, rows): the forecasts, and their lower and upper bounds."""

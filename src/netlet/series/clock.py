@@ -44,7 +44,7 @@ class Clock:
         if len(days) < 7:
             is_run = len(days) > 2 and days[-1] - days[0] == len(days) - 1
             names = [_WEEKDAYS[day] for day in days]
-            name += f", {names[0]} to {names[-1]}" if is_run else f", on {' and '.join(names)}"
+            name += f", {names[0]} to {names[-1]}" if is_run else f", on {', '.join(names)}"
         if self.slots and len(self.slots) < len(days) * DAY / self.size:
             name += f", {len(self.slots) // len(days)} times a day"
         return name

@@ -1,11 +1,11 @@
 """A network's inputs for pairs of an origin and a later target cell. Nothing here reads a value past the origin.
 
-The history is raised to a power, and the effects and seasons are taken out. What is left gives a level and a trend, and with the
-target's own effects and seasons that makes a simple forecast, the base. The network says how far the truth will lie
-from the base, as a weighted sum of the *signals*, in units of the series' own recent changes.
+The history is raised to a power, and the effects and seasons are taken out. What is left gives a level and a trend.
+With the target's own effects and seasons, those make the simple forecast, or base. The network says how far the truth
+will lie from it, as a weighted sum of the *signals*, in units of the series' own recent changes.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +25,9 @@ LEVELS, RECENT = 9, 15
 # which half of the rest does.
 TREND, STEADY = 0.4, 9
 _LEVEL_WIDTHS = slice(1, 6)
-FLAT = 1e-9  # of a series' size: smaller changes are rounding
+# How far outside all earlier values one may lie: in a season, which may have a tall peak, and in a level.
+WILD, WILD_LEVEL = 20.0, 0.5
+FLAT = 1e-13  # of a series' size: smaller changes are rounding
 LARGEST_SIGNAL = 20.0
 
 
@@ -49,7 +51,7 @@ class Recipe:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
         seasons = [Season(**each) for each in state["seasons"]]
-        return cls(**state | {"seasons": seasons, "effects": Effects.restore(state["effects"])})
+        return replace(cls(**state), seasons=seasons, effects=Effects.restore(state["effects"]))
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def raised(panel: Panel, power: float) -> tuple[np.ndarray, np.ndarray]:
     """The values to a power, with each series brought to a size of about 1; and the sizes."""
     values = signed_power(panel.values, power)
     sizes = panel.sizes(values)
-    return values / sizes, sizes
+    return panel.tamed(values / sizes, WILD), sizes
 
 
 def signed_power(values: np.ndarray, power: float) -> np.ndarray:
@@ -97,9 +99,10 @@ class Features:
             # The first cycle still has its season, so later levels leave it out.
             is_left = pattern.is_known(cells) & (season.strength > 0)
             floors = np.maximum(floors, np.where(is_left, panel.starts + season.width - 1, 0))
+        rest = panel.tamed(rest, WILD_LEVEL)
         self.rest, self.levels = rest, Windows(rest, floors)
         self.widths = np.geomspace(1, self.memory, LEVELS).round().astype(int)
-        self.plain = Windows(self.adjusted, panel.starts)
+        self.plain = Windows(panel.tamed(self.adjusted, WILD_LEVEL), panel.starts)
         self.reach = reach = max(recipe.horizon, 4)
         before = self.levels.mean(np.maximum(cells - reach // 2, floors), reach // 2)
         self.errors = Windows(np.where(cells > floors, np.abs(rest - before), np.nan), panel.starts)

@@ -87,7 +87,7 @@ def find_holidays(panel: Panel, values: np.ndarray) -> list[Holiday]:
         .iter_rows()
         if key != _NONE and evidence > LEAST_EVIDENCE * noise
     ]
-    holidays, taken = [], np.zeros(len(days), bool)
+    holidays, taken = list[Holiday](), np.zeros(len(days), bool)
     for _, holiday in sorted(candidates, key=lambda each: -each[0]):
         own = keys[holiday.rule] == holiday.key
         if taken[own].mean() < 0.4 and len(holidays) < MOST_HOLIDAYS:

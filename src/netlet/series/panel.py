@@ -8,6 +8,8 @@ import numpy as np
 from netlet.batches import Batch
 from netlet.series.clock import Clock
 
+FEWEST_TO_TAME = 12  # steps
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
@@ -62,6 +64,16 @@ class Panel:
         series, there = self.series[cells], ~np.isnan(values)
         sums, counts = (np.bincount(series, each, len(self.edges)) for each in (np.where(there, values, 0), there))
         return ratio(sums, counts, np.nan)[series]
+
+    def tamed(self, values: np.ndarray, slack: float) -> np.ndarray:
+        """Values of a size of about 1, each at most `slack` ranges outside the range of those before it.
+
+        So one wild value counts for little, but a second one like it is believed.
+        """
+        lifts = 16.0 * self.series  # which start the running extremes anew for each series
+        high, low = (self.shifted(np.fmax.accumulate(each + lifts) - lifts, 1) for each in (values, -values))
+        is_free = ~(high + low > 1e-9) | (np.arange(len(values)) - self.starts < FEWEST_TO_TAME)
+        return np.where(is_free, values, np.clip(values, -low - slack * (high + low), high + slack * (high + low)))
 
     def sizes(self, values: np.ndarray) -> np.ndarray:
         """For each cell, a power of two above all of its series' values. Dividing by it loses no digit."""

@@ -177,7 +177,7 @@ def _judged(panel: Panel, values: np.ndarray, season: Season, least: float) -> t
         patterns = {n: without_drift(filled(trimmed_mean(now[:n]) - trimmed_mean(before[:n]))) for n in CYCLES}
         for cycles, strength in product(CYCLES, STRENGTHS):
             gains = (np.abs(changes) - np.abs(changes - strength * patterns[cycles])) * weights
-            doubt = gains.std() / np.sqrt(max(len(cells) / smoothing, 1))
+            doubt = 2 * gains.std() / np.sqrt(max(len(cells) / smoothing, 1))
             if (gain := float(gains.mean() - doubt)) > best[0]:
                 best = gain, replace(season, cycles=cycles, smoothing=smoothing, strength=strength)
         if smoothing == season.smoothing and not best[1].strength and season.name:

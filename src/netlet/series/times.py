@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from netlet.columns.cells import parse_column
+from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, order_evidence, to_dates
 from netlet.columns.distinct import as_text, even_sample
 from netlet.columns.specs import KEEP_CODES, ColumnSpec, holds_single_values, read_column
 from netlet.data.stored import Table
@@ -22,7 +23,7 @@ _LAYOUTS = ("%Y-%m-%d", "%Y-%m", "%Y/%m/%d", "%Y%m%d", "%Y%m", *("%Y-%m-%d" + ea
 
 def time_spec(cells: pl.Series, kind: str | None, table: Table) -> ColumnSpec:
     """Dates, or else plain numbers such as years."""
-    if kind is None and holds_single_values(cells):
+    if kind is None and holds_single_values(cells) and not (kind := _even_order(cells)):
         sample = as_text(pl.Series(even_sample(cells), dtype=cells.dtype) if cells.dtype.is_numeric() else cells[:300])
         guess = read_column(cells, identifiers=False, beside=table).kind
         if guess == "date" or cells.dtype in (pl.Date, pl.Datetime) or sample.str.contains(_DIGITS).all():
@@ -37,6 +38,15 @@ def time_spec(cells: pl.Series, kind: str | None, table: Table) -> ColumnSpec:
             f"as years. It holds values like {str(next(iter(even_sample(cells, 1)), ''))[:60]!r}."
         )
     return read_column(cells, kind, beside=table)
+
+
+def _even_order(cells: pl.Series) -> str | None:
+    """Dates such as 01/02/2024 and 01/03/2024 could have either order, but only one makes their steps even."""
+    if cells.dtype != pl.String or (evidence := order_evidence(cells)).proofs or not evidence.unclear:
+        return None
+    gaps = {order: np.diff(np.unique(to_dates(cells.unique(), order)[0])) for order in (DAY_FIRST, MONTH_FIRST)}
+    even = [order for order, own in gaps.items() if len(own) and np.nanmax(own, initial=0) < 4 * np.nanmedian(own)]
+    return f"date:{even[0]}" if len(even) == 1 else None
 
 
 @dataclass(frozen=True)

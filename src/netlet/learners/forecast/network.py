@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netlet.batches import CODES, Batch
-from netlet.encoders.preprocessor import Preprocessor
+from netlet.batches import CODES
 from netlet.evaluation.splits import Fold
-from netlet.learners.base import Job, Learner, Plan, Trained, new_network
+from netlet.learners.base import Job, Trained, new_network
 from netlet.learners.loop import Schedule, train_network
 from netlet.model.forecast import CHUNK, LARGEST_OUTPUT, step_factors
 from netlet.parallel.workers import Progress
@@ -36,6 +35,7 @@ LINEAR_PENALTY = 400.0  # in values of the history
 class ForecastOptions:
     """Chosen by backtests on the sets that docs/benchmarks/forecasts.md lists for that."""
 
+    backtests: int = 3
     hidden: Sequence[int] = (96, 96)
     networks: int = 1  # for each power
     steps: int = 4_000  # for 100,000 values of history
@@ -46,9 +46,9 @@ class ForecastOptions:
 
 
 EFFORTS = {
-    "quick": (Plan(folds=2), ForecastOptions(steps=700, examples=40_000)),
-    "normal": (Plan(folds=3), ForecastOptions()),
-    "best": (Plan(folds=4), ForecastOptions((128, 128), networks=3, steps=6_000, examples=400_000)),
+    "quick": ForecastOptions(backtests=2, steps=700, examples=40_000),
+    "normal": ForecastOptions(),
+    "best": ForecastOptions(backtests=4, hidden=(128, 128), networks=3, steps=6_000, examples=400_000),
 }
 
 
@@ -61,26 +61,17 @@ def _absolute_error(output: Tensor, target: Tensor) -> Tensor:
     return (output - target).abs().mean()
 
 
-class ForecastLearner(Learner):
+class ForecastLearner:
     """Its rows are pairs of an origin and a later step. A job's `blocks` are the cells that its rows forecast."""
 
-    subject = "a forecast's network"
-
     def __init__(self, settings: Settings, layout: Layout) -> None:
-        super().__init__(settings, Regression([layout.target.name], flat=True), layout.known, {})
-        self.codes = layout.known.blank_codes[-1] + layout.past.blank_codes[-1]
-
-    @staticmethod
-    def suits(settings: Settings, task: Task, features: Preprocessor) -> bool:
-        return False  # it is asked for by name, and never chosen for a table
-
-    def design(self, batch: Batch) -> tuple[Plan, Sequence[ForecastOptions]]:
-        plan, options = EFFORTS[self.settings.effort]
-        return plan, [options]
+        self.settings, self.options = settings, EFFORTS[settings.effort]
+        self.task: Task = Regression([layout.target.name], flat=True)
+        self.known_codes, self.past_codes = layout.known.blank_codes[-1], layout.past.blank_codes[-1]
 
     def jobs(self, features: Features, seed: int) -> tuple[list[Job], np.ndarray]:
         """The networks to train on a history, and the coefficients of its linear model."""
-        options, random = self.variants[0], np.random.default_rng(seed)
+        options, random = self.options, np.random.default_rng(seed)
         origins, targets = _draw(features, options.examples, random)
         chunks = [slice(start, start + CHUNK // 4) for start in range(0, max(len(origins), 1), CHUNK // 4)]
         examples = Examples.joined([features.of(origins[rows], targets[rows]) for rows in chunks])
@@ -104,14 +95,14 @@ class ForecastLearner(Learner):
             "signals": job.batch[SIGNALS].shape[1],
             "context": job.batch[CONTEXT].shape[1],
             "categories": job.batch[CODES].shape[1],
-            "codes": self.codes,
+            "codes": self.known_codes + self.past_codes,
             "hidden": list(chosen.hidden),
         }
         network = new_network(config)
         network.layers.initialise(torch.Generator().manual_seed(job.seed))
         network.layers.dropout = chosen.dropout
         # Every value is forecast from many origins, so it is the values that a network could learn by heart.
-        values = len(np.unique(job.blocks))
+        values = len(np.unique(np.asarray(job.blocks)))
         lr = chosen.lr * min(values / FULL_RATE_VALUES, 1) ** 0.5
         optimizer = new_optimizer(
             torch.optim.AdamW, network.parameters(), lr=lr, weight_decay=chosen.weight_decay, betas=(0.9, 0.95)
@@ -119,9 +110,6 @@ class ForecastLearner(Learner):
         steps = int(np.clip(chosen.steps * (values / 100_000) ** 0.6, 10, 2 * chosen.steps))
         schedule = AbsoluteSchedule(steps, BATCH, checks=1, always_compiles=True)
         return train_network(self, job, progress, network, config, INPUTS, optimizer, schedule)
-
-    def baseline(self, job: Job) -> np.ndarray:
-        raise NotImplementedError("a forecast is compared with the seasonal naive one")
 
 
 def _draw(features: Features, most: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -44,7 +44,7 @@ def fit_recipes(
 def _terms(panel: Panel, values: np.ndarray, cells: np.ndarray) -> Terms:
     numbers = panel.known[NUMBERS][cells]
     knots = [np.unique(each).astype(float) for each in quantiles(numbers, KNOTS).T] if numbers.size else []
-    ends = quantiles(numbers, (0, 1)).T if numbers.size else []
+    ends = quantiles(numbers, (0, 1)).T if numbers.size else numbers
     knots = [each if len(each) > 1 else np.unique(ends[place]).astype(float) for place, each in enumerate(knots)]
     codes, counts = np.unique(panel.known[CODES][cells], return_counts=True)
     commonest = codes[np.argsort(-counts, kind="stable")[:MOST_CODES]]

@@ -16,9 +16,10 @@ from netlet.series.panel import Panel, ratio
 
 TESTED_SHARE, MOST_TESTED_SHARE = 0.3, 0.45  # of the values; the second applies where horizons are long
 MOST_ROWS, FEWEST_ORIGINS = 40_000, 12  # in each backtest
-PRIOR = {"network": 0.45, "linear": 0.35, "simple": 0.15, "seasonal naive": 0.05}
-PRIOR_FORECASTS = 10  # independent ones, which count as much as the prior
-MANY_FORECASTS = 60
+PRIOR = {"network": 0.45, "linear": 0.3, "simple": 0.2, "seasonal naive": 0.05}
+# Chosen by backtests. The weights move at most this far from the prior, and half as far with so many forecasts.
+MOST_BELIEF, PRIOR_FORECASTS = 0.8, 15
+MANY_FORECASTS = 60  # independent ones, from which only the later half is used
 
 
 def cutoffs(panel: Panel, horizon: int, folds: int) -> list[int]:
@@ -39,7 +40,7 @@ def pairs(panel: Panel, origins: np.ndarray, horizon: int) -> tuple[np.ndarray, 
     return origins[known], targets[known]
 
 
-def tested_pairs(panel: Panel, first: int, following: float, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+def tested_pairs(panel: Panel, first: int, following: int, horizon: int) -> tuple[np.ndarray, np.ndarray]:
     cells = panel.observed
     cells = cells[(panel.steps[cells] >= first) & (panel.steps[cells] < following)]
     return pairs(panel, subsample(cells, max(MOST_ROWS // horizon, FEWEST_ORIGINS)), horizon)
@@ -104,5 +105,5 @@ class Trials:
             gradient -= weights @ gradient
             weights = weights * np.exp(-gradient / (np.abs(gradient).max() + 1e-12) * 2 / np.sqrt(turn + 1))
             weights /= weights.sum()
-        belief = independent / (independent + PRIOR_FORECASTS)
+        belief = MOST_BELIEF * independent / (independent + PRIOR_FORECASTS)
         return belief * weights + (1 - belief) * prior

@@ -43,7 +43,7 @@ class Fitter:
         # Amounts tend to vary in proportion to their level, which a root evens out. Unlike a logarithm, it takes zeros.
         proportional = bool(np.mean(values < 0) < 0.01)
         powers = (0.25 if np.mean(values <= 0) < 0.01 else 0.5, 1.0) if proportional else (1.0, 1.0)
-        recipes = fit_recipes(panel, self.horizon, powers, proportional, self.learner.features.blank_codes[-1])
+        recipes = fit_recipes(panel, self.horizon, powers, proportional, self.learner.known_codes)
 
         def learn(work: tuple[int, Recipe], progress: Progress) -> Variant:
             place, recipe = work
@@ -64,7 +64,8 @@ def fit_forecast(
         raise NetletError(f"A forecast needs a series with at least {FEWEST_VALUES} values of {layout.target.name!r}.")
     named_device(settings.device or "cpu")
     fitter = Fitter(ForecastLearner(settings, layout), horizon, settings.seed(), threads)
-    options, cutoffs = RunOptions(threads, settings.engine), backtest.cutoffs(panel, horizon, fitter.learner.plan.folds)
+    options = RunOptions(threads, settings.engine)
+    cutoffs = backtest.cutoffs(panel, horizon, fitter.learner.options.backtests)
     drawn = _largest_series(panel, int(np.clip(SHOWN_STEPS // horizon, 10, SHOWN_SERIES)))
     shown_origins, shown_targets = backtest.pairs(panel, _shown_origins(panel, drawn, horizon, cutoffs[0]), horizon)
     shown_predicted, trials, answers = np.empty(len(shown_origins)), list[Trials](), []
@@ -73,7 +74,7 @@ def fit_forecast(
         return lambda share: progress((place + share) / (len(cutoffs) + 1))
 
     with limited_threads(threads), usual_torch():
-        for place, (cutoff, following) in enumerate(pairwise([*cutoffs, np.inf])):
+        for place, (cutoff, following) in enumerate(pairwise([*cutoffs, int(panel.steps.max())])):
             variants = fitter.variants(panel.until(cutoff), stage(place))
             origins, targets = backtest.tested_pairs(panel, cutoff, following, horizon)
             own = (panel.steps[shown_origins] >= cutoff) & (panel.steps[shown_origins] < following)
