@@ -68,17 +68,14 @@ def test_a_spectrum_goes_to_the_linear_model():
 
 def test_rules_go_to_the_trees_and_idle_variants_stop(tmp_path):
     random = np.random.default_rng(1)
-    X = pl.DataFrame(random.normal(size=(4_000, 8))).with_columns(kind=pl.Series(random.choice(list("abcde"), 4_000)))
-    X = X.with_columns(pl.when(pl.col("column_7") < 1).then("column_2").alias("column_2"))
-    y = X.select(
-        ((pl.col("column_0") > 0.3) & (pl.col("column_1") < 0.5)) * 3.0
-        - (pl.col("kind").is_in(["a", "d"]) & (pl.col("column_3") > 0)) * 2.0
-        + pl.col("column_2").is_null()
-    ).to_series()
+    digits, kinds = random.integers(6, size=(4_000, 20)).astype(float), random.integers(5, size=4_000)
+    y = sum(((digits[:, at : at + 3] > 2).all(1) & (kinds != at % 5)) * (-1.0) ** at for at in range(12))
+    digits[digits == 0] = np.nan
+    X = pl.DataFrame(digits).with_columns(kind=pl.Series(np.array(list("abcde"))[kinds]))
     model, new = netlet.Regressor(**ONE).fit(X[:3_200], y[:3_200] + random.normal(0, 0.1, 3_200)), X[3_200:]
     assert shares(model)["trees"] > 0.4 and "linear" not in shares(model) and model.engine_ == "native"
     assert len(model.held_out_.curves) < 15
-    assert model.score(new, y[3_200:]) > 0.98
+    assert model.score(new, y[3_200:]) > 0.8
 
     model.save(tmp_path / "model.netlet")
     model.export(tmp_path / "model.onnx")
