@@ -98,6 +98,7 @@ class Estimator(BaseEstimator):
         drop: Sequence[str] = (),
         types: Mapping[str, str] | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        cost: Mapping[Any, float] | None = None,
         engine: str = "auto",
         device: str | None = None,
         n_jobs: int | None = None,
@@ -118,6 +119,7 @@ class Estimator(BaseEstimator):
         self.drop = drop
         self.types = types
         self.class_weight = class_weight
+        self.cost = cost
         self.engine = engine
         self.device = device
         self.n_jobs = n_jobs
@@ -248,6 +250,7 @@ class Estimator(BaseEstimator):
         given["encoder"] = os.fspath(self.encoder) if isinstance(self.encoder, os.PathLike) else self.encoder
         given["hidden"] = [self.hidden] if isinstance(self.hidden, int) else self.hidden
         given["options"], given["types"] = dict(self.options or {}), dict(self.types or {})
+        given["cost"] = dict(self.cost) if isinstance(self.cost, Mapping) else self.cost
         settings = Settings(**given)
         self._check_target(y)
         task = next((each for each in self._tasks if each.recognise(y)), self._tasks[0])

@@ -47,6 +47,10 @@ WIDTHS = Rule("the layers' widths, such as (64, 32)", lambda value: is_list(valu
 NARROW = Rule(f"at most {MOST_WIDTH:,} wide", lambda value: bool(np.all(np.array(value, object) <= MOST_WIDTH)))
 SHALLOW = Rule(f"at most {MOST_LAYERS} layers", lambda value: len(value) <= MOST_LAYERS)
 ACTIVATION = one_of("relu", "leaky_relu", "elu", "selu", "gelu", "silu", "mish", "tanh", "sigmoid")
+COSTS = Rule(
+    "a positive number for each label that it names",
+    lambda value: isinstance(value, Mapping) and all(map(POSITIVE.holds, value.values())),
+)
 ENGINE = one_of("auto", "native", "torch")
 
 Count = Annotated[int, COUNT]
@@ -89,6 +93,7 @@ class Settings:
     drop: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     class_weight: str | Mapping[Any, float] | None = None
+    cost: Annotated[Mapping[Any, float] | None, COSTS] = None
     engine: Annotated[str, ENGINE] = "auto"
     device: str | None = None
     n_jobs: int | None = None
@@ -99,6 +104,11 @@ class Settings:
         if self.model != "linear" and self.adds_terms:
             raise NetletError(
                 f"Polynomial and sinusoid features belong to the linear model: add {option('model', 'linear')}."
+            )
+        if self.cost and self.class_weight is not None:
+            raise NetletError(
+                f"{option('cost')} needs true probabilities, and {option('class_weight')} bends them. "
+                f"Give only one of the two; {option('cost')} alone already catches more of a class."
             )
         if self.model == "linear" and (self.hidden or self.activation):
             raise NetletError(

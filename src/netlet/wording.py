@@ -33,6 +33,6 @@ def metric_name(key: str) -> str:
 
 
 def metric_value(key: str, value: float) -> str:
-    if "accuracy" in key or "coverage" in key:
+    if "accuracy" in key or "coverage" in key or key in ("recall", "precision"):
         return f"{value:.1%}" if value < 0.99 or value == 1 else f"{value:.2%}"
     return number(value)

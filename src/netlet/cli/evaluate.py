@@ -28,7 +28,7 @@ def evaluate(
     X, y = source.split(target or loaded.task.names, loaded.preprocessor.columns, asked)
     evaluation = evaluate(loaded, matched(X, loaded.preprocessor), y, Roles(weight, group), machine.run_options())
     if as_json:
-        print_json(summary.scores_result(evaluation.scores, evaluation.findings) | {"task": loaded.task.name})
+        print_json(summary.scores_result(evaluation.scores, loaded.task, evaluation.findings))
     else:
         summary.show_scores(evaluation.scores, loaded.task)
         say(f"Scored on {evaluation.scores.rows:,} rows of {data}.")

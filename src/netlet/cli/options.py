@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -83,6 +84,10 @@ class Problem:
     class_weight: Annotated[
         list[str] | None, Option(metavar="LABEL=W", help="A class's weight in training, or 'balanced'.")
     ] = None
+    cost: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=N", help="What missing this class costs, where others cost 1. May be repeated."),
+    ] = None
     test: Annotated[Path | None, Option(metavar="FILE", help="More data to score on.", readable=False)] = None
     seed: Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same model.")] = 0
 
@@ -93,6 +98,24 @@ class Problem:
             return {label: float(weight) for label, weight in pairs(self.class_weight, "--class-weight").items()}
         except ValueError:
             raise NetletError("--class-weight takes 'balanced', or a label and a number, such as yes=3.") from None
+
+    def costs(self) -> dict[str, float] | None:
+        """The number follows the last equals sign, so a label such as <=50K may hold one."""
+        costs: dict[str, float] = {}
+        for argument in self.cost or []:
+            label, _, written = argument.rpartition("=")
+            try:
+                cost = float(written)
+            except ValueError:
+                cost = math.nan
+            if not label or not 0 < cost < math.inf:
+                raise NetletError(
+                    f"--cost takes a label, an equals sign and a positive number, such as fraud=20, not {argument!r}."
+                )
+            if label in costs:
+                raise NetletError(f"--cost names {label!r} twice.")
+            costs[label] = cost
+        return costs or None
 
 
 @dataclass

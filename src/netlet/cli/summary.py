@@ -5,10 +5,12 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from math import nan
 from typing import Any
 
 from netlet.cli.console import say
 from netlet.evaluation.results import Evaluation, Metrics, Scores
+from netlet.evaluation.verdicts import catches, cost_rule, leading_metrics
 from netlet.findings import Finding, as_dicts, columns_named, quoted
 from netlet.model.coefficients import coefficients
 from netlet.pipeline.result import FitResult
@@ -17,21 +19,27 @@ from netlet.terms import option
 from netlet.wording import metric_name, metric_value, number
 
 _SHOWN_METRICS = (
-    *("micro_f1", "macro_f1", "average_precision", "subset_accuracy"),
-    *("accuracy", "balanced_accuracy", "log_loss", "auc", "rmse", "mae", "r2", "coverage"),
+    *("micro_f1", "macro_f1", "accuracy", "balanced_accuracy", "log_loss", "auc", "average_precision"),
+    *("subset_accuracy", "rmse", "mae", "r2", "coverage"),
 )
+_MOST_METRICS = 6  # in a table, so that it fits a terminal
 _MOST_FINDINGS = 12
 _MOST_TERMS = 12
 
 
-def scores_result(scores: Scores, findings: list[dict[str, Any]]) -> dict[str, Any]:
-    result = asdict(scores)
-    return result | {"scored_rows": result["rows"], "findings": findings}
+def scores_result(scores: Scores, task: Task, findings: list[dict[str, Any]]) -> dict[str, Any]:
+    labels = list(map(str, task.labels))
+    return asdict(scores) | {
+        "scored_rows": scores.rows,
+        "findings": findings,
+        "task": task.name,
+        "watched": [labels[place] for place in task.watched],
+        "costs": None if task.costs is None else dict(zip(labels, task.costs.tolist(), strict=True)),
+    }
 
 
 def training_result(fit: FitResult, tested: Evaluation | None) -> dict[str, Any]:
-    result = scores_result(fit.scores, as_dicts(fit.findings)) | {
-        "task": fit.model.task.name,
+    result = scores_result(fit.scores, fit.model.task, as_dicts(fit.findings)) | {
         "target": fit.model.task.names,
         "rows": fit.rows,
         "columns": fit.model.preprocessor.columns,
@@ -70,22 +78,30 @@ def show_training(fit: FitResult, tested: Evaluation | None) -> None:
 
 
 def show_scores(scores: Scores, task: Task, findings: Sequence[Finding] = (), test: Metrics | None = None) -> None:
-    key, leaks, groups = task.main_metric, columns_named(findings, "leak"), columns_named(findings, "group")
-    bounds = " to ".join(metric_value(key, bound) for bound in scores.intervals.get(key, []))
-    interval = f" (95% interval {bounds})" if bounds else ""
-    say(f"{metric_name(key)} {metric_value(key, scores.metrics[key])}{interval}", bold=True)
+    leading, leaks, groups = leading_metrics(task, scores), *(columns_named(findings, x) for x in ("leak", "group"))
+    key = leading[0]
+    if caught := catches(task, scores):
+        _paragraph(f"The model {caught}.", bold=True)
+    for shown in (each for each in leading if each not in ("recall", "precision")):
+        bounds = " to ".join(metric_value(shown, bound) for bound in scores.intervals.get(shown, []))
+        interval = f" (95% interval {bounds})" if bounds else ""
+        say(f"{metric_name(shown)} {metric_value(shown, scores.metrics[shown])}{interval}", bold=True)
+    if rule := cost_rule(task):
+        _paragraph(rule)
+    elif caught:
+        _paragraph(f"To catch more, train with what a miss costs in false alarms: {_example_cost(task)}")
     rows = {"this model": scores.metrics}
     if scores.without_leaks:
         rows["without the leak"], score = scores.without_leaks, metric_value(key, scores.without_leaks[key])
         say(f"{metric_name(key)} {score} without {quoted(leaks)}, which may give the answer away.", bold=True)
         say(f"To train without, add: {option('drop', leaks)}")
     if scores.on_new_groups:
-        rows["on new groups"], score = scores.on_new_groups, metric_value(key, scores.on_new_groups[key])
+        rows["on new groups"], score = scores.on_new_groups, metric_value(key, scores.on_new_groups.get(key, nan))
         say(f"{metric_name(key)} {score} for values of {quoted(groups)} that training has not seen.", bold=True)
         say(f"To train for those, add: {option('groups', groups[0])}")
     rows |= {f"{name} baseline": metrics for name, metrics in scores.baselines.items()}
     say()
-    _show_table(rows | ({"on the test data": test} if test else {}))
+    _show_table(rows | ({"on the test data": test} if test else {}), leading)
     say()
 
 
@@ -98,8 +114,12 @@ def show_findings(messages: list[str]) -> None:
         say(f"- and {len(messages) - _MOST_FINDINGS:,} more, which --json lists")
 
 
-def _show_table(rows: dict[str, Metrics]) -> None:
-    keys = [key for key in _SHOWN_METRICS if key in rows["this model"]]
+def _example_cost(task: Task) -> str:
+    return option("cost", {task.labels[task.watched[0]]: 10})
+
+
+def _show_table(rows: dict[str, Metrics], leading: list[str]) -> None:
+    keys = [key for key in dict.fromkeys([*leading, *_SHOWN_METRICS]) if key in rows["this model"]][:_MOST_METRICS]
     lines = [["", *map(metric_name, keys)]]
     lines += [
         [name, *(metric_value(key, row[key]) if key in row else "" for key in keys)] for name, row in rows.items()
@@ -124,7 +144,7 @@ def _equation(terms: Iterable[tuple[str, float]]) -> str:
     return "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in written).removeprefix(" + ").strip()
 
 
-def _paragraph(text: str, bullet: str = "") -> None:
+def _paragraph(text: str, bullet: str = "", *, bold: bool = False) -> None:
     width = min(shutil.get_terminal_size((110, 24)).columns, 110)
     indent = " " * len(bullet)
-    say(textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False))
+    say(textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False), bold=bold)

@@ -79,7 +79,7 @@ class Training:
     def fit(self, parameters: dict[str, Any], search: Any = None) -> FitResult:
         problem = self.problem
         chosen: dict[str, Any] = {"drop": self.drop, "types": self.types, "class_weight": problem.class_weights()}
-        settings = Settings(**parameters, **chosen, random_state=problem.seed)
+        settings = Settings(**parameters, **chosen, cost=problem.costs(), random_state=problem.seed)
         if name := problem.task or ("classification" if self.source.labels is not None else None):
             task = TASKS[name]
         else:

@@ -44,9 +44,9 @@ class Scorer:
 
     def scores(self, predicted: np.ndarray, constant: np.ndarray, method: str) -> Scores:
         baseline = {each.name: each.value for each in self.measures(constant, constant=True)}
-        return Scores(
-            self.metrics(predicted), self.intervals(predicted), len(self.truth), method, {"constant": baseline}
-        )
+        metrics, intervals = self.metrics(predicted), self.intervals(predicted)
+        counts = {} if np.ptp(self.shares) else self.task.counts(self.truth, predicted)
+        return Scores(metrics, intervals, len(self.truth), method, {"constant": baseline}, counts=counts)
 
     def metrics(self, predicted: np.ndarray) -> Metrics:
         return {each.name: each.value for each in self.measures(predicted)}
@@ -99,7 +99,7 @@ class Scorer:
         change, (fall, rise) = self._change(measure)
         gain = lead * chance
         if measure.span == "share":
-            low, high = self._wilson(value, float(np.hypot(margin, change)))
+            low, high = self._wilson(value, float(np.hypot(margin, change)), measure.cases)
             return [max(low - fall, 0.0), min(high + gain + rise, 1.0)]
         # An error can grow many times over from one period to the next, but never fall below 0.
         size = measure.shortfall or 1.0
@@ -143,11 +143,14 @@ class Scorer:
         worsening = WORSENING * measure.shortfall * (1 if measure.span == "positive" else -1)
         return float(margin), [max(-shift, -worsening, 0.0), max(shift, worsening, 0.0)]
 
-    def _wilson(self, value: float, margin: float) -> list[float]:
+    def _wilson(self, value: float, margin: float, cases: int | None) -> list[float]:
         """Wilson's interval, which stays sound near 0 and 1, for as many independent rows as the margin implies."""
+        if cases == 0:
+            return [0.0, 1.0]
         squared = 1.96**2
         variance = max(value * (1 - value), 0.0)
         rows = squared * variance / margin**2 if min(margin, variance) > 1e-9 else float(self.clusters.max() + 1)
+        rows = min(rows, cases or rows)
         middle = (value + squared / (2 * rows)) / (1 + squared / rows)
         half = (squared * (variance + squared / (4 * rows)) / rows) ** 0.5 / (1 + squared / rows)
         return [max(min(middle - half, value), 0.0), min(max(middle + half, value), 1.0)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 Metrics = dict[str, float]
-"""accuracy, balanced_accuracy, log_loss, brier and auc; or rmse, mae and r2. An undefined one is left out."""
+"""By name, such as accuracy or rmse. An undefined one is left out."""
 
 
 @dataclass
@@ -20,6 +20,8 @@ class Scores:
     baselines: dict[str, Metrics] = field(default_factory=dict)  # "constant" and "linear", on the same rows
     without_leaks: Metrics | None = None  # the same model's, trained without the columns in "leak" findings
     on_new_groups: Metrics | None = None  # the same, with the column in the "group" finding as the groups
+    # The cases, caught, alarms and false_alarms behind recall and precision, unless the rows have weights.
+    counts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass

@@ -58,6 +58,7 @@ class Dataset:
             slips, noticed = slips | strays, noticed + of_strays
         rows = rows[~slips] if slips.any() else rows
         task = task.settled(rows.target, extrapolates=rows.time is not None or settings.model == "linear")
+        task = task.with_stakes(settings.cost, rows.target, rows.weight)
         X = X if len(rows) == len(X) else X[rows.places]
         dropped = [*settings.drop, *(name for name in (roles.sample_weight, roles.groups) if isinstance(name, str))]
         features, batch, findings = _encoded(X, named, _input_types(settings, task, X), dropped, time)

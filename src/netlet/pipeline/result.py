@@ -14,6 +14,7 @@ from netlet.settings import Settings
 from netlet.tasks.labels import label_from_json, label_to_json
 
 _PLAIN = ("importances", "engine", "engine_reason", "rows", "encoder_reason")
+_BY_LABEL = ("class_weight", "cost")  # settings whose keys may be of types that JSON's cannot be
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class FitResult:
         settings = {name: value for name, value in vars(self.settings).items() if name != "n_jobs"}
         if not isinstance(settings["random_state"], int | np.integer):
             settings["random_state"] = None
-        if not isinstance(weights := settings["class_weight"], str | None):
-            settings["class_weight"] = [[label_to_json(label), weight] for label, weight in weights.items()]
+        for name in _BY_LABEL:
+            if not isinstance(settings[name], str | None):
+                settings[name] = [[label_to_json(label), float(value)] for label, value in settings[name].items()]
         state = {
             "settings": settings,
             "scores": asdict(self.scores),
@@ -59,8 +61,9 @@ class FitResult:
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> "FitResult":
         settings = state["settings"] | {"device": None}  # this machine may not have it
-        if isinstance(weights := settings["class_weight"], list):
-            settings["class_weight"] = {label_from_json(label): weight for label, weight in weights}
+        for name in _BY_LABEL:
+            if isinstance(settings.get(name), list):
+                settings[name] = {label_from_json(label): value for label, value in settings[name]}
         findings = [Finding(each["kind"], each["columns"], each["message"]) for each in state["findings"]]
         plain = {name: state[name] for name in _PLAIN if name in state}
         return cls(Model.restore(state), Settings(**settings), Scores(**state["scores"]), findings, **plain)

@@ -1,6 +1,7 @@
 """How a classifier did, class by class."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from netlet.evaluation.results import HeldOut
 from netlet.report import charts
 from netlet.report.page import Block, Chart, Table
+from netlet.report.threshold import slider
 from netlet.report.view import Function, View
+from netlet.tasks.classification import Classification
 from netlet.wording import shorten
 
 _MOST_LISTED = 50
@@ -21,20 +24,30 @@ class ClassView(View):
     guess = "Always guessing the commonest class"
     best_score = 1.0
     blue_words = "speak for the class named above them"
+    task: Classification
+
+    @cached_property
+    def decided(self) -> np.ndarray:
+        return self.task.decided(self.held.predicted)
 
     def picture_title(self) -> str:
         return f"Sorting pictures into {len(self.names):,} classes"
 
     def answers(self) -> list[Block]:
-        held, names, answers = self.held, self.names, self.held.predicted.argmax(1)
-        curves = [
-            replace(chart, narrow=True) for chart in (*_rankings(held, names), _calibration(held, answers, names))
-        ]
-        return [charts.confusion(held.truth, answers, names), per_class(held.truth, answers, names), *curves]
+        held, names, answers = self.held, self.names, self.decided
+        curves = (*_rankings(held, names, self._positive), _calibration(held, names, self._positive))
+        tables = [charts.confusion(held.truth, answers, names), per_class(held.truth, answers, names)]
+        return [*slider(self), *tables, *(replace(chart, narrow=True) for chart in curves)]
+
+    @property
+    def _positive(self) -> int:
+        """The one of two classes that charts are drawn for."""
+        return self.task.watched[0] if self.task.watched else 1
 
     def outcome(self, row: int) -> dict[str, Any]:
-        truth, chances = self.held.truth[row], self.held.predicted[row]
-        return {"True": self.names[truth], "Predicted": self.names[chances.argmax()], "Sure": f"{chances.max():.0%}"}
+        truth, answer = self.held.truth[row], self.decided[row]
+        sure = f"{self.held.predicted[row, answer]:.0%}"
+        return {"True": self.names[truth], "Predicted": self.names[answer], "Sure": sure}
 
     def label(self, row: int) -> list[str]:
         truth, answer, sure = (shorten(each, 30) for each in self.outcome(row).values())
@@ -42,7 +55,7 @@ class ClassView(View):
 
     def are_wrong(self, rows: np.ndarray) -> np.ndarray:
         """A right class is no mistake, however unsure."""
-        return self.held.predicted[rows].argmax(1) != self.held.truth[rows]
+        return self.decided[rows] != self.held.truth[rows]
 
     def sorts(self, rows: np.ndarray) -> np.ndarray:
         return self.held.truth[rows]
@@ -51,7 +64,7 @@ class ClassView(View):
         return charts.commonest(self.held.truth, len(self.names), most).tolist()
 
     def explained(self, predicted: np.ndarray) -> list[str]:
-        return [f"blue: {shorten(self.names[predicted.argmax()], 30)}"]
+        return [f"blue: {shorten(self.names[self.task.decided(predicted.reshape(1, -1))[0]], 30)}"]
 
     def effect(self, means: np.ndarray) -> tuple[list[int], str]:
         outputs = [1] if len(self.names) == 2 else np.argsort(-np.ptp(means, axis=0))[:_MOST_EFFECTS].tolist()
@@ -83,11 +96,11 @@ def _share(part: int, whole: int) -> str | None:
     return f"{part / whole:.1%}" if whole else None
 
 
-def _rankings(held: HeldOut, names: list[str]) -> list[Chart]:
+def _rankings(held: HeldOut, names: list[str], positive: int) -> list[Chart]:
     rows = np.random.default_rng(0).permutation(len(held.truth))[:_MOST_RANKED]
     truth = held.truth[rows]
     operating, precise = [], []
-    for index in [1] if len(names) == 2 else charts.commonest(truth, len(names), _MOST_CURVES):
+    for index in [positive] if len(names) == 2 else charts.commonest(truth, len(names), _MOST_CURVES):
         member, chance = truth == index, held.predicted[rows, index]
         if member.any() and not member.all():
             colour = charts.BLUE if len(names) == 2 else charts.class_colour(index, len(names))
@@ -122,10 +135,10 @@ def _rankings(held: HeldOut, names: list[str]) -> list[Chart]:
     ]
 
 
-def _calibration(held: HeldOut, answers: np.ndarray, names: list[str]) -> Chart:
+def _calibration(held: HeldOut, names: list[str], positive: int) -> Chart:
     if len(names) == 2:
-        return calibration(held.predicted[:, 1], held.truth == 1, f"“{names[1]}”")
-    return calibration(held.predicted.max(1), held.truth == answers, "its answer")
+        return calibration(held.predicted[:, positive], held.truth == positive, f"“{names[positive]}”")
+    return calibration(held.predicted.max(1), held.truth == held.predicted.argmax(1), "the likeliest class")
 
 
 def calibration(chance: np.ndarray, happened: np.ndarray, event: str) -> Chart:

@@ -61,6 +61,13 @@ class Figures(Block):
 
 
 @dataclass
+class Slider(Block):
+    label: str  # which the position completes
+    stops: Sequence[tuple[str, Sequence[tuple[str, str, str]], str]]  # a position, its figures, and a line of advice
+    start: int
+
+
+@dataclass
 class Ranking(Block):
     entries: Sequence[tuple[str, float, str, bool]]  # name, length from 0 to 1, value, and whether to stress it
 
@@ -93,7 +100,9 @@ class Page:
         sections = [section for section in self.sections if section.blocks]
         has_charts = any(isinstance(block, Chart) for section in sections for block in section.blocks)
         plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8") if has_charts else ""
-        return _templates().get_template("page.html").render(page=self, sections=sections, plotly=plotly)
+        has_sliders = any(isinstance(block, Slider) for section in sections for block in section.blocks)
+        template = _templates().get_template("page.html")
+        return template.render(page=self, sections=sections, plotly=plotly, has_sliders=has_sliders)
 
 
 @cache

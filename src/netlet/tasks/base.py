@@ -1,7 +1,7 @@
 """What a task supplies. Splitting, scoring, the model file and export are the same for all tasks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -27,6 +27,7 @@ class Measure(NamedTuple):
     span: Literal["share", "positive", "up to 1"] = "positive"
     chance: float | None = None  # its value for any constant prediction, if that is fixed
     shows_skill: bool = True  # not so if random guesses can beat a constant one, as in recall
+    cases: int | None = None  # the rows that a share is of, if not all
 
     @property
     def shortfall(self) -> float:
@@ -63,6 +64,7 @@ class Task(ABC):
     flag_limit: ClassVar[float]  # of the target, which a flag or a category must explain to be a suspected leak
     directions: ClassVar[tuple[str, str]]  # headings for what raised an explained output, and for what lowered it
     least_telling_weight: ClassVar[float] = -np.inf  # 0 where only what speaks for an output is worth listing
+    instead_of_cost: ClassVar[str] = "Where one side of an error costs more, act on the lower or the upper bound."
     names: list[str]  # of the target's columns
 
     @property
@@ -78,6 +80,16 @@ class Task(ABC):
     def limits(self) -> np.ndarray:
         """(2, outputs): the least and the greatest unscaled outputs."""
         return np.outer([-np.inf, np.inf], np.ones(self.outputs))
+
+    @property
+    def watched(self) -> Sequence[int]:
+        """The outputs that matter more than the main metric shows, such as a rare class."""
+        return ()
+
+    @property
+    def costs(self) -> np.ndarray | None:
+        """Of missing each output, if the user gave any."""
+        return None
 
     @property
     def hints(self) -> Hints:
@@ -119,6 +131,14 @@ class Task(ABC):
             f"{option('class_weight')} is for classification. To weight rows, use {option('sample_weight')}."
         )
 
+    def with_stakes(self, cost: Mapping[Any, float] | None, target: np.ndarray, weight: np.ndarray | None) -> Self:
+        """The task with its `costs` and its `watched` outputs."""
+        if cost:
+            raise NetletError(
+                f"{option('cost')} is for choosing one class a row, and this task is {self.name}. {self.instead_of_cost}"
+            )
+        return self
+
     # Splitting
 
     def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -138,6 +158,10 @@ class Task(ABC):
     @abstractmethod
     def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
         """The metrics. `shares` are the rows' weights, and sum to 1."""
+
+    def counts(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
+        """The numbers of rows behind the metrics of the `watched` outputs."""
+        return {}
 
     def findings(self, target: np.ndarray, scored: np.ndarray) -> list[Finding]:
         """About the target of a fit. `scored` are the rows that were held out."""

@@ -1,7 +1,7 @@
 """Predicting one of several classes. A target is each row's place among the classes."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from netlet.tasks.cross_entropy import CrossEntropy, chance_of_truth, softmax
 from netlet.tasks.evidence import Prediction
 from netlet.tasks.labels import find_labels, label_weights, labels_from_json, labels_to_json, read_labels
 from netlet.tasks.one_sided import one_sided_leaks
+from netlet.tasks.stakes import alarm_counts, alarm_measures, label_costs, watched_classes
 from netlet.tasks.targets import target_names
 from netlet.terms import term
 
@@ -35,6 +36,8 @@ class Classification(Task):
     directions = ("For", "Against")
     least_telling_weight = 0.0
     classes: np.ndarray  # the labels as they were given
+    costs: np.ndarray | None = None
+    watched: Sequence[int] = ()
 
     @cached_property
     def labels(self) -> list[Any]:
@@ -70,6 +73,10 @@ class Classification(Task):
             return 1 / np.where(sizes > 0, sizes, 1)[target]
         return label_weights(class_weight, self.labels)[target]
 
+    def with_stakes(self, cost: Mapping[Any, float] | None, target: np.ndarray, weight: np.ndarray | None) -> Self:
+        costs = label_costs(cost or {}, self.labels)
+        return replace(self, costs=costs if cost else None, watched=watched_classes(target, weight, costs))
+
     def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
         """A class with one row is always trained on."""
         repeated = copies.max() + 1 < len(copies)
@@ -92,7 +99,8 @@ class Classification(Task):
         return bool(np.mean(first != second) > 0.25 * (1 - np.square(np.bincount(target + 1) / len(target)).sum()))
 
     def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
-        right = predicted.argmax(1) == truth
+        decided = self.decided(predicted)
+        right = decided == truth
         accuracy, influence = mean_of(right, shares)
         yield Measure("accuracy", round(accuracy, 14), influence, "share")
 
@@ -116,6 +124,18 @@ class Classification(Task):
             placed = np.where(classes == 1, negatives_below[ranks], 1 - positives_below[ranks])
             area = min(float(within @ placed / 2), 1.0)
             yield Measure("auc", area, within * (placed - area), "share", chance=0.5)
+        if self._alarming:
+            yield from alarm_measures(truth, predicted, decided, self._alarming, shares)
+        if self.costs is not None:  # missing a label that training never saw costs 1
+            yield Measure("mean_cost", *mean_of(np.append(self.costs, 1.0)[truth] * ~right, shares))
+
+    def counts(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
+        return alarm_counts(truth, self.decided(predicted), self._alarming) if self._alarming else {}
+
+    @property
+    def _alarming(self) -> list[int]:
+        """The classes that recall and precision are of. Of two that are on a par, the second is the positive one."""
+        return list(self.watched) or ([1] if self.outputs == 2 else [])
 
     def findings(self, target: np.ndarray, scored: np.ndarray) -> list[Finding]:
         return rare_classes(target, scored, self.classes, self.names) + similar_classes(self.classes, self.names)
@@ -145,23 +165,27 @@ class Classification(Task):
             yield flags, f"Taken together, {listed(flags)} give the target away."
         yield from one_sided_leaks(target, suspects, "the class")
 
+    def decided(self, predicted: np.ndarray) -> np.ndarray:
+        """Each row's class. Naming one saves its probability times its cost, so the most saved is the least lost."""
+        return (predicted if self.costs is None else predicted * self.costs).argmax(1)
+
     def answers(self, predicted: np.ndarray) -> np.ndarray:
-        return self.classes[predicted.argmax(1)]
+        return self.classes[self.decided(predicted)]
 
     def frame(self, prediction: Prediction) -> pl.DataFrame:
         predicted = prediction.values
         labels = pl.Series("prediction", self.labels if self.classes.dtype == object else self.classes, strict=False)
         chances = [pl.Series(f"p_{label}", values) for label, values in zip(self.classes, predicted.T, strict=True)]
-        return pl.DataFrame([labels.gather(predicted.argmax(1)), *chances])
+        return pl.DataFrame([labels.gather(self.decided(predicted)), *chances])
 
     def describe(self, prediction: Prediction) -> list[str]:
         predicted = prediction.values
         likeliest = np.argsort(-predicted[0], kind="stable")[:MOST_DESCRIBED]
         chances = (f"{self.labels[place]} {predicted[0, place]:.1%}" for place in likeliest)
-        return [str(self.labels[likeliest[0]]), ", ".join(chances)]
+        return [str(self.labels[self.decided(predicted)[0]]), ", ".join(chances)]
 
     def explanations(self, outputs: np.ndarray) -> list[np.ndarray]:
-        return [outputs.argmax(1)]
+        return [self.decided(self.activate(outputs))]
 
     def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """Of the log odds."""
@@ -177,17 +201,19 @@ class Classification(Task):
 
     def export(self, graph: Graph, outputs: Node, batch: dict[str, Node]) -> dict[str, Any]:
         labels = self.classes if self.classes.dtype.kind in "biuf" else np.array(list(map(str, self.classes)), object)
-        likeliest = outputs.cast(np.float32).apply("ArgMax", axis=1, keepdims=0)
-        graph.output("prediction", graph.apply("Gather", labels, likeliest), labels.dtype)
+        savings = outputs if self.costs is None else outputs + np.log(self.costs)  # as logarithms
+        decided = savings.cast(np.float32).apply("ArgMax", axis=1, keepdims=0)
+        graph.output("prediction", graph.apply("Gather", labels, decided), labels.dtype)
         graph.output("probabilities", outputs.apply("Softmax", axis=1), float, [self.outputs])
-        return {"classes": labels.tolist()}
+        return {"classes": labels.tolist(), "costs": None if self.costs is None else self.costs.tolist()}
 
     def state(self) -> dict[str, Any]:
-        return {"names": self.names, "classes": labels_to_json(self.classes)}
+        classes = labels_to_json(self.classes)
+        return {"names": self.names, "classes": classes, "costs": self.costs, "watched": self.watched}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(state["names"], labels_from_json(state["classes"]))
+        return cls(state["names"], labels_from_json(state["classes"]), state.get("costs"), state.get("watched", ()))
 
 
 def _for_amounts() -> str:

@@ -23,14 +23,14 @@ def of_choices(truth: np.ndarray, chosen: np.ndarray, shares: np.ndarray) -> Ite
     known = truth[:, : chosen.shape[1]] > 0
     hits = known & chosen
     right, said, real = hits.sum(1), chosen.sum(1), truth.sum(1, dtype=int)
-    yield Measure("micro_f1", *_ratio(2 * right, said + real, shares), "share")
-    yield Measure("micro_precision", *_ratio(right, said, shares), "share", shows_skill=False)
-    yield Measure("micro_recall", *_ratio(right, real, shares), "share", shows_skill=False)
-    exact = _ratio(2 * right == said + real, np.ones(len(real)), shares)
+    yield Measure("micro_f1", *ratio(2 * right, said + real, shares), "share")
+    yield Measure("micro_precision", *ratio(right, said, shares), "share", shows_skill=False)
+    yield Measure("micro_recall", *ratio(right, real, shares), "share", shows_skill=False)
+    exact = ratio(2 * right == said + real, np.ones(len(real)), shares)
     yield Measure("subset_accuracy", *exact, "share", shows_skill=False)
 
     if len(used := np.flatnonzero((known | chosen).any(0))):
-        each = (_ratio(2 * hits[:, tag], known[:, tag].astype(int) + chosen[:, tag], shares) for tag in used)
+        each = (ratio(2 * hits[:, tag], known[:, tag].astype(int) + chosen[:, tag], shares) for tag in used)
         yield Measure("macro_f1", *_mean(each), "share", shows_skill=False)
 
 
@@ -52,7 +52,7 @@ def average_precision(has: np.ndarray, chances: np.ndarray, shares: np.ndarray) 
     return value, shares * (has * (precision[ranks] - value + gained) - lost) / total
 
 
-def _ratio(parts: np.ndarray, wholes: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:
+def ratio(parts: np.ndarray, wholes: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:
     """One sum over another, which is 0 for 0 over 0, and each row's influence on it."""
     whole = float(shares @ wholes) or 1.0
     value = min(float(shares @ parts) / whole, 1.0)

@@ -35,6 +35,7 @@ class Tagging(Task):
     flag_limit = 0.85
     directions = ("For the likeliest tag", "Against it")
     least_telling_weight = 0.0
+    instead_of_cost = "If missing a tag costs N false ones, give it where its probability is above 1 / (1 + N)."
     classes: np.ndarray  # the tags as they were given
     form: Form
     threshold: float | None = None  # until it is calibrated, each set of predictions gets the one that suits it
