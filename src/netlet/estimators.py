@@ -19,6 +19,7 @@ from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation
 from netlet.findings import Finding, as_dicts
 from netlet.model.coefficients import coefficients
+from netlet.model.contributions import Contributions, contributions
 from netlet.model.matching import matched
 from netlet.model.member import RunOptions
 from netlet.parallel.workers import Progress
@@ -52,6 +53,12 @@ def _of_columns(read: Callable[[FitResult, list[str]], Any], *, named: bool = Fa
     return _fitted(getter)
 
 
+def _warn_of(findings: list[Finding], stacklevel: int) -> None:
+    for finding in findings:
+        if finding.kind in ("unreadable", "unit", "spelling", "drift"):
+            warnings.warn(finding.message, stacklevel=stacklevel)
+
+
 class Estimator(BaseEstimator):
     """What classifiers and regressors share. docs/api.md describes the options and the fitted attributes."""
 
@@ -64,6 +71,7 @@ class Estimator(BaseEstimator):
     findings_ = _fitted(lambda result: as_dicts(result.findings))
     importances_ = _fitted("importances")
     coefficients_ = _fitted(lambda result: coefficients(result.model))
+    coefficient_intervals_ = _fitted("coefficient_intervals")
     engine_ = _fitted("engine")
     engine_reason_ = _fitted("engine_reason")
     encoder_ = _fitted("model.preprocessor.pretrained")
@@ -203,6 +211,18 @@ class Estimator(BaseEstimator):
         """The name of the model's column, if all that it reads is one text."""
         return self._result.model.preprocessor.text_column
 
+    def contributions(self, X: Any) -> Contributions:
+        """Each column's Shapley value for each row. With the base, they sum to its probabilities or its numbers."""
+        found, findings = contributions(self._result.model, self._matched(X), self._run_options())
+        _warn_of(findings, stacklevel=3)
+        return found
+
+    def reasons(self, X: Any) -> list[str]:
+        """Each row's main reasons in words, as `netlet predict --explain` writes them."""
+        from netlet.model.reasons import reasons
+
+        return list(reasons(self._result.model, self._matched(X), self._run_options()))
+
     def explain(self, X: Any) -> list[dict[str, list[tuple[str, float]]]]:
         """For each row and text column, the text in pieces, each with its weight.
 
@@ -285,9 +305,7 @@ class Estimator(BaseEstimator):
 
     def _predict(self, X: Any) -> Prediction:
         predicted, findings = self._predict_with_findings(X)
-        for finding in findings:
-            if finding.kind in ("unreadable", "unit", "spelling", "drift"):
-                warnings.warn(finding.message, stacklevel=3)
+        _warn_of(findings, stacklevel=4)
         return predicted
 
     def __getstate__(self) -> dict[str, Any]:

@@ -14,6 +14,22 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def span(low: float, high: float) -> str:
+    return f"{number(low)} to {number(high)}" if math.isfinite(high - low) else "cannot be told"
+
+
+def signed(change: float) -> str:
+    """Three significant digits."""
+    return ("+" if change >= 0 else "") + number(float(f"{change:.3g}"))
+
+
+def points(change: float) -> str:
+    """A change of a probability, in percentage points."""
+    size = 100 * change
+    written = f"{size:+.0f}" if abs(size) >= 0.95 else f"{size:+.1f}" if abs(size) >= 0.095 else f"{size:+.2f}"
+    return f"{written} point" + "s" * (written[1:] != "1")
+
+
 def shorten(text: object, length: int) -> str:
     text = str(text)
     return text if len(text) <= length else text[: length - 1] + "…"

@@ -1,12 +1,15 @@
 """`netlet predict`."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, writing
+from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, progress_bar, writing
 from netlet.cli.options import Cluster, Files, Force, Json, Machine, ModelPath, using, with_groups
 from netlet.errors import NetletError
 
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from netlet.cli.sources import DataSource
 
 DEFAULT_OUT = Path("predictions.csv")
+EXPLAINED_ROWS = 1_024  # that are written at a time
 
 
 @with_groups
@@ -30,6 +34,7 @@ def predict(
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .parquet file, or - to print CSV.", readable=False)
     ] = DEFAULT_OUT,
+    explain: Annotated[bool, typer.Option("--explain", help="Add each row's main reasons, in words.")] = False,
     force: Force = False,
     cluster: Cluster = None,
     as_json: Json = False,
@@ -62,11 +67,18 @@ def predict(
         check_table_format(out)
 
     loaded = loaded or Model.load(model)
+    X, options = source.inputs_for(loaded.preprocessor), machine.run_options()
+    reasons = _reasons(loaded, X, options) if explain else None
     with using(cluster):
-        predicted, findings = loaded.predict(source.inputs_for(loaded.preprocessor), machine.run_options())
-    added = loaded.task.frame(predicted[:0])
+        predicted, findings = loaded.predict(X, options)
+
+    def columns(span: slice) -> "pl.DataFrame":
+        frame = loaded.task.frame(predicted[span])
+        return frame.with_columns(reasons(frame.height)) if reasons else frame
+
+    added = columns(slice(0))
     names = beside(source.rows.head(0), added).columns[source.rows.width :]
-    chunks = (beside(rows, loaded.task.frame(predicted[span])) for span, rows in row_chunks(source.rows))
+    chunks = (beside(rows, columns(span)) for span, rows in row_chunks(source.rows, EXPLAINED_ROWS if explain else None))
     for wanted, given in zip(added.columns, names, strict=True):
         if wanted != given:
             note(f"Note: the data already has a column {wanted!r}, so the new one is {given!r}.")
@@ -75,11 +87,36 @@ def predict(
     if printing:
         write_table(map(_without_escapes, chunks) if sys.stdout.isatty() else chunks, None)
         return
-    with writing(out):
-        write_table(chunks, out, source.rows.columns if source.is_delimited else ())
+    with writing(out), progress_bar("Explaining") if explain else nullcontext() as progress:
+        write_table(_watched(chunks, len(source.rows), progress), out, source.rows.columns if source.is_delimited else ())
     note(f"Wrote {counted(len(predicted.values), 'prediction')} to {out}.")
     if as_json:
         print_json({"rows": len(predicted.values), "out": str(out), "added": names, "findings": as_dicts(findings)})
+
+
+def _reasons(loaded: Any, X: Any, options: Any) -> "Callable[[int], pl.Series]":
+    """A function that gives the reasons of the next so many rows."""
+    import polars as pl
+
+    from netlet.model.reasons import reasons
+
+    texts = reasons(loaded, X, options)
+
+    def following(count: int) -> pl.Series:
+        return pl.Series("reasons", list(islice(texts, count)), pl.String)
+
+    return following
+
+
+def _watched(
+    chunks: "Iterator[pl.DataFrame]", rows: int, progress: Callable[[float], None] | None
+) -> "Iterator[pl.DataFrame]":
+    done = 0
+    for chunk in chunks:
+        done += chunk.height
+        if progress:
+            progress(done / max(rows, 1))
+        yield chunk
 
 
 def _texts(data: Path, files: Files, loaded: Any) -> "DataSource | None":

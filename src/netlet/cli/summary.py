@@ -16,7 +16,7 @@ from netlet.model.coefficients import coefficients
 from netlet.pipeline.result import FitResult
 from netlet.tasks.base import Task
 from netlet.terms import option
-from netlet.wording import metric_name, metric_value, number
+from netlet.wording import metric_name, metric_value, number, shorten, span
 
 _SHOWN_METRICS = (
     *("micro_f1", "macro_f1", "accuracy", "balanced_accuracy", "log_loss", "auc", "average_precision"),
@@ -51,7 +51,7 @@ def training_result(fit: FitResult, tested: Evaluation | None) -> dict[str, Any]
         "importances": fit.importances,
     }
     if stated := coefficients(fit.model):
-        result["coefficients"] = stated
+        result |= {"coefficients": stated, "coefficient_intervals": fit.coefficient_intervals}
     if tested:
         result |= {"test_metrics": tested.scores.metrics, "test_findings": tested.findings}
     return result
@@ -124,6 +124,10 @@ def _show_table(rows: dict[str, Metrics], leading: list[str]) -> None:
     lines += [
         [name, *(metric_value(key, row[key]) if key in row else "" for key in keys)] for name, row in rows.items()
     ]
+    _show_lines(lines)
+
+
+def _show_lines(lines: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for name, *cells in lines:
         say("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
@@ -134,6 +138,11 @@ def _show_drivers(fit: FitResult) -> None:
         ((output, terms),) = stated.items()
         if len(terms) <= _MOST_TERMS:
             _paragraph(f"{fit.model.task.quantity(output)} = {_equation(terms.items())}")
+            if intervals := fit.coefficient_intervals:
+                lines = [[shorten(term, 50), number(terms[term]), span(*ends)] for term, ends in intervals[output].items()]
+                say()
+                _show_lines([["", "Coefficient", "95% interval"], *lines])
+                say()
     largest = [(name, share) for name, share in Counter(fit.importances).most_common(5) if share >= 0.01]
     if len(fit.importances) > 1 and largest:
         _paragraph(f"It relies most on {', '.join(f'{name} ({share:.0%})' for name, share in largest)}.")

@@ -18,7 +18,8 @@ from netlet.terms import option, term
 _START = 1 << 16  # bytes
 _COPY = r"(?:_\d+)?"  # the ending of a name that was taken
 _ADDED_COLUMNS = re.compile(
-    rf"\0prediction{_COPY}(?:\0p_[^\0]*){{2,}}\Z|\0prediction(_[^\0]*)?\0lower(_[^\0]*)?\0upper(_[^\0]*)?\Z"
+    rf"(?:\0prediction{_COPY}(?:\0p_[^\0]*){{2,}}|\0prediction(_[^\0]*)?\0lower(_[^\0]*)?\0upper(_[^\0]*)?)"
+    rf"(?:\0reasons{_COPY})?\Z"
 )
 
 

@@ -116,12 +116,13 @@ def hold(chunks: Iterable[pl.DataFrame]) -> Table:
     return pl.concat(held, how="vertical_relaxed")
 
 
-def row_chunks(table: Table) -> Iterator[tuple[slice, pl.DataFrame]]:
-    """The table's rows in order, as frames with their places."""
+def row_chunks(table: Table, most: int | None = None) -> Iterator[tuple[slice, pl.DataFrame]]:
+    """The table's rows in order, as frames with their places. None has more than `most` rows."""
     first = 0
-    for chunk in table.iter_slices() if isinstance(table, StoredTable) else [table]:
-        yield slice(first, first + chunk.height), chunk
-        first += chunk.height
+    for piece in table.iter_slices() if isinstance(table, StoredTable) else [table]:
+        for chunk in piece.iter_slices(most) if most and piece.height > most else [piece]:
+            yield slice(first, first + chunk.height), chunk
+            first += chunk.height
 
 
 def _store(chunks: Iterable[pl.DataFrame]) -> StoredTable:

@@ -18,23 +18,33 @@ def coefficients(model: Model) -> dict[str, dict[str, float]] | None:
         weights = {name.removeprefix("table."): values for name, values in weights.items()}
     if config["type"] != "linear":
         return None
-    terms = _terms(config, {name: values.astype(float) for name, values in weights.items()}, features)
+    terms = in_own_units(config, weights, features)
     table = np.array(list(terms.values())) * model.weights[0] * model.scaler.unit
     table[0] += model.scaler.unscaled(model.offset)
     stated = model.task.coefficients(table)
     return {name: dict(zip(terms, values.tolist(), strict=True)) for name, values in stated.items()}
 
 
-def _terms(config: dict, arrays: dict[str, np.ndarray], features: Preprocessor) -> dict[str, np.ndarray]:
+def with_terms(model: Model, bounds: np.ndarray | None) -> dict[str, dict[str, list[float]]] | None:
+    """The (outputs, terms, 2) `bounds` of the coefficients, under the same keys."""
+    if bounds is None or not (stated := coefficients(model)):
+        return None
+    return {
+        name: dict(zip(terms, own.tolist(), strict=True)) for (name, terms), own in zip(stated.items(), bounds, strict=True)
+    }
+
+
+def in_own_units(config: dict, arrays: dict[str, np.ndarray], features: Preprocessor) -> dict[str, np.ndarray]:
     """Each term's effect on the network's outputs, the intercept first."""
     from netlet.nets.linear import monomials
 
+    arrays = {name: values.astype(float) for name, values in arrays.items()}
     names = [feature.name for feature in features.numbers]
     origins, units = np.reshape([(feature.origin, feature.unit) for feature in features.numbers], (-1, 2)).T
     centres, slopes = origins + units * arrays["centre"], arrays["inverse_scale"] / units
     weights = iter(arrays["weight"].T)
 
-    expanded: dict[tuple[int, ...], np.ndarray] = defaultdict(lambda: np.zeros(config["outputs"]))
+    expanded: dict[tuple[int, ...], np.ndarray] = defaultdict(lambda: np.zeros_like(arrays["bias"]))
     expanded[()] += arrays["bias"]
     for term in monomials(len(names), config["polynomial"]):  # multiply out the product of slope * (x - centre)
         weight = next(weights) * slopes[list(term)].prod()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -23,20 +24,19 @@ _MOST_ROWS, _MOST_CHARACTERS = 4_000, 400_000  # in which to look for telling wo
 # (Sundararajan et al., 2017).
 _FADINGS = {"text": [0.0], "head": [0.0], "stacked": [1 / 8, 3 / 8, 5 / 8, 7 / 8]}
 _MOST_PRODUCTS = 1 << 20  # that are held at once
+_MEMBERS: WeakKeyDictionary[Model, list[Member]] = WeakKeyDictionary()  # which keep their compiled code
 
 
 def explain(model: Model, X: pl.DataFrame) -> list[dict[str, Pieces]]:
-    explainer, result = _Explainer(model), []
+    explainer, result = WordWeights(model), []
     for start in range(0, len(X), _BLOCK_ROWS):
-        columns = explainer.weigh(X[np.arange(start, min(start + _BLOCK_ROWS, len(X)))], 1)[0][1]
-        pieces = [[_with_spaces(*each) for each in rows] for rows in columns.values()]
-        result += [dict(zip(columns, row, strict=True)) for row in zip(*pieces, strict=True)]
+        result += _by_row(explainer.weigh(X[np.arange(start, min(start + _BLOCK_ROWS, len(X)))], 1)[0][1])
     return result
 
 
 def telling_words(model: Model, X: pl.DataFrame | None, count: int) -> dict[Any, Pieces]:
     """For each output, the phrases that move the predictions for `X` most, with their mean weights."""
-    explainer = _Explainer(model)
+    explainer = WordWeights(model)
     if X is None:
         raise NetletError("Give telling_words some texts to look in: a saved model holds none.")
     X = X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]]
@@ -50,15 +50,15 @@ def telling_words(model: Model, X: pl.DataFrame | None, count: int) -> dict[Any,
     }
 
 
-class _Explainer:
+class WordWeights:
     """An n-gram's weight is the gradient for its presence. Where the network is linear, that is its exact share."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.encoders = model, model.preprocessor.of_kind("text")
         if not self.encoders:
-            raise NetletError("Only a model with a text column has words to show.")
+            raise NetletError("Only a model with a text column has words to show. For a table, see contributions.")
         self.options, self.fadings = RunOptions(engine="native"), _FADINGS[model.members[0].config["type"]]
-        self.members = [
+        members = [
             Member(
                 {"type": "text gradient", "network": member.config},
                 ["aim", "fading", *member.inputs],
@@ -66,6 +66,7 @@ class _Explainer:
             )
             for member in model.members
         ]
+        self.members = _MEMBERS.setdefault(model, members)
 
     def texts(self, X: pl.DataFrame) -> dict[str, pl.Series]:
         return parse_cells(X, [spec for spec in self.model.preprocessor.specs if spec.kind == "text"]).values
@@ -73,12 +74,16 @@ class _Explainer:
     def weigh(self, X: pl.DataFrame, most: int) -> list[tuple[np.ndarray, dict[str, list[Weighed]]]]:
         """For the task's first explanations: each row's explained output, and by column the weights of its tokens."""
         batch, texts = self.model.preprocessor.transform(X)[0], self.texts(X)
-        result = []
-        for chosen in self.model.task.explanations(self.model.outputs(batch, self.options))[:most]:
-            gradients = self._gradients(batch, chosen)
-            weights = {each.column: self._tokens(each, texts[each.column], batch, gradients) for each in self.encoders}
-            result.append((chosen, weights))
-        return result
+        explained = self.model.task.explanations(self.model.outputs(batch, self.options))[:most]
+        return [(chosen, self._columns(texts, batch, chosen)) for chosen in explained]
+
+    def pieces(self, X: pl.DataFrame, batch: Batch, chosen: np.ndarray) -> list[dict[str, Pieces]]:
+        """For each row of `X`, whose `batch` is at hand: its texts, weighed for its `chosen` output."""
+        return _by_row(self._columns(self.texts(X), batch, chosen))
+
+    def _columns(self, texts: dict[str, pl.Series], batch: Batch, chosen: np.ndarray) -> dict[str, list[Weighed]]:
+        gradients = self._gradients(batch, chosen)
+        return {each.column: self._tokens(each, texts[each.column], batch, gradients) for each in self.encoders}
 
     def _tokens(self, encoder: Any, texts: pl.Series, batch: Batch, gradients: dict[str, np.ndarray]) -> list[Weighed]:
         """An input has no gradient if the blend left its networks out."""
@@ -158,6 +163,11 @@ def _by_token(texts: pl.Series, vocabulary: np.ndarray, bags: Bags, weights: np.
         result.append(([whole[left:right] for left, right in pairwise(cuts)], totals[first:last]))
         start = stop + 1
     return result
+
+
+def _by_row(columns: dict[str, list[Weighed]]) -> list[dict[str, Pieces]]:
+    pieces = [[_with_spaces(*each) for each in rows] for rows in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*pieces, strict=True)]
 
 
 def _with_spaces(tokens: list[str], weights: np.ndarray) -> Pieces:

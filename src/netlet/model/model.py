@@ -41,6 +41,7 @@ class Model:
     scaler: TargetScaler
     constant: np.ndarray  # the prediction that is best with no features at all
     drift: DriftMonitor
+    background: Batch | None = None  # made-up rows of the shared inputs, for explanations; format 1 has none
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -55,11 +56,14 @@ class Model:
 
     def predict(self, X: Any, options: RunOptions) -> tuple[Prediction, list[Finding]]:
         """Predictions for a frame with the model's columns, or for pictures, and what was noticed."""
+        batch, findings = self.encode(X, options)
+        return Prediction(self.run(batch, options), {name: batch[name] for name in TABLE}), findings
+
+    def encode(self, X: Any, options: RunOptions) -> tuple[Batch, list[Finding]]:
         needs_torch = any(encoder.needs_torch for encoder in self.preprocessor.encoders)
         with limited_threads(options.threads) if needs_torch else nullcontext():
             batch, findings = self.preprocessor.transform(X)
-        prediction = Prediction(self.run(batch, options), {name: batch[name] for name in TABLE})
-        return prediction, self.drift.findings(batch) + findings
+        return batch, self.drift.findings(batch) + findings
 
     def run(self, batch: Batch, options: RunOptions) -> np.ndarray:
         """A block of rows at a time, here or on a cluster."""
@@ -116,6 +120,7 @@ class Model:
             "blend": {"weights": self.weights, "offset": self.offset, "constant": self.constant},
             "drift": {"summaries": list(map(vars, self.drift.summaries)), "rows": self.drift.rows},
             "scaler": {"origin": self.scaler.origin, "unit": self.scaler.unit},
+            "background": self.background,
         }
 
     @classmethod
@@ -131,6 +136,7 @@ class Model:
             [Member(**member) for member in state["members"]],
             scaler=TargetScaler(**state["scaler"]),
             drift=DriftMonitor(features, [Summary(**each) for each in drift["summaries"]], drift["rows"]),
+            background=state.get("background"),
             **state["blend"],
         )
 

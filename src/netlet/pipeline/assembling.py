@@ -6,6 +6,7 @@ import numpy as np
 
 from netlet.model.drift import DriftMonitor
 from netlet.model.model import Model
+from netlet.pipeline.background import made_up_rows
 from netlet.pipeline.cross_validation import CrossValidator, FoldResult, blend
 from netlet.tasks.base import Task
 
@@ -35,4 +36,5 @@ def assemble(
         scaler=whole,
         constant=validator.constant(slice(None)),
         drift=drift,
+        background=made_up_rows(validator.data),
     )

@@ -19,6 +19,7 @@ from netlet.parallel.workers import Progress, limited_threads, unwatched
 from netlet.pipeline import remedies, suspects
 from netlet.pipeline.assembling import assemble
 from netlet.pipeline.assessing import Assessment
+from netlet.pipeline.coefficient_intervals import coefficient_bounds
 from netlet.pipeline.copies import find_copies
 from netlet.pipeline.cross_validation import CrossValidator
 from netlet.pipeline.dataset import Dataset
@@ -117,6 +118,7 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
         engine=kept[0].variants[0].engine,
         engine_reason=kept[0].variants[0].reason,
         rows=len(data.rows),
+        coefficient_bounds=coefficient_bounds(model, data, split.clusters),
         held_out=_held_out(assessed),
     )
 

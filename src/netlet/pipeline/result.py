@@ -8,12 +8,13 @@ import numpy as np
 
 from netlet.evaluation.results import HeldOut, Scores
 from netlet.findings import Finding, as_dicts
+from netlet.model.coefficients import with_terms
 from netlet.model.file import read_file, write_file
 from netlet.model.model import Model
 from netlet.settings import Settings
 from netlet.tasks.labels import label_from_json, label_to_json
 
-_PLAIN = ("importances", "engine", "engine_reason", "rows", "encoder_reason")
+_PLAIN = ("importances", "engine", "engine_reason", "rows", "encoder_reason", "coefficient_bounds")
 _BY_LABEL = ("class_weight", "cost")  # settings whose keys may be of types that JSON's cannot be
 
 
@@ -28,6 +29,7 @@ class FitResult:
     engine_reason: str | None
     rows: int
     encoder_reason: str | None = None  # why it has a pretrained encoder, or why it has none
+    coefficient_bounds: np.ndarray | None = None  # (outputs, terms, 2), for the linear model of a table
     held_out: HeldOut | None = None  # never saved, since it holds rows
     seconds: float = 0.0  # not saved, so that a seed repeats a file byte for byte
 
@@ -36,6 +38,10 @@ class FitResult:
         name = self.model.preprocessor.pretrained
         used = f"It reads with the pretrained encoder {name}" if name else "It has no pretrained encoder"
         return f"{used}, because {self.encoder_reason}." if self.encoder_reason else ""
+
+    @property
+    def coefficient_intervals(self) -> dict[str, dict[str, list[float]]] | None:
+        return with_terms(self.model, self.coefficient_bounds)
 
     def without_rows(self) -> "FitResult":
         return replace(self, held_out=None, findings=[replace(each, private="") for each in self.findings])

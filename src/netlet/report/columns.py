@@ -1,12 +1,15 @@
 """A table's columns: how each was read, and how much each matters."""
 
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 from netlet.model.coefficients import coefficients
 from netlet.report import charts
 from netlet.report.page import Block, Table
 from netlet.report.view import View
 from netlet.terms import term
+from netlet.wording import span
 
 _MOST_BARS = 15
 _MOST_LISTED = 200
@@ -29,12 +32,22 @@ def importance(view: View) -> list[Block]:
         chart = charts.bars("Column importance", top, shares, x="share of the total, %", caption=caption)
         shown.append(replace(chart, narrow=True))
     if stated := coefficients(view.model):
-        outputs = list(stated)[:_MOST_OUTPUTS]
-        terms = list(stated[outputs[0]])
-        rows = [[name, *(stated[output][name] for output in outputs)] for name in terms[:_MOST_LISTED]]
-        caption = "In the columns' own units." + _left_out(len(terms), "terms")
-        shown.append(Table("Coefficients", ["Term", *map(str, outputs)], rows, caption=caption))
+        shown.append(_coefficients(stated, view.result.coefficient_intervals))
     return shown
+
+
+def _coefficients(stated: dict[str, dict[str, float]], intervals: dict[str, dict[str, list[float]]] | None) -> Table:
+    terms = list(next(iter(stated.values())))
+    columns: list[list[Any]] = [["Term", *terms]]
+    for output in list(stated)[:_MOST_OUTPUTS]:
+        columns.append([output, *stated[output].values()])
+        if intervals:
+            columns.append(["95% interval", *(span(*ends) for ends in intervals[output].values())])
+    header, *rows = islice(zip(*columns, strict=True), _MOST_LISTED + 1)
+    caption = "In the columns' own units."
+    if intervals:
+        caption += " Where an interval holds 0, the data does not settle which way the term acts."
+    return Table("Coefficients", header, rows, caption=caption + _left_out(len(terms), "terms"))
 
 
 def specs(view: View) -> list[Block]:

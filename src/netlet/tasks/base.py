@@ -15,6 +15,7 @@ from netlet.onnx_graph import Graph, Node
 from netlet.tasks.evidence import Evidence, Prediction
 from netlet.tasks.losses import Hints, Loss
 from netlet.terms import option
+from netlet.wording import signed
 
 MEASUREMENT_LIMIT = 0.975  # of the target, which one column must explain on rows left out of the estimate
 Leak = tuple[list[str], str]  # columns, and how they give the target away
@@ -218,6 +219,22 @@ class Task(ABC):
     @abstractmethod
     def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The gradient, for the unscaled outputs, of the quantity in which the `chosen` ones are explained."""
+
+    def given(self, predicted: np.ndarray) -> np.ndarray:
+        """(rows, outputs): which of the `explanations` are part of a row's answer."""
+        return np.ones(predicted.shape, bool)
+
+    def reasons_heading(self, output: int, given: bool) -> str:
+        """What stands before the reasons for an output, where it is not plain which they are for."""
+        return f"{self.labels[output]}: " if self.outputs > 1 else ""
+
+    def change(self, amount: float) -> str:
+        """A change of a prediction, in words."""
+        return signed(amount)
+
+    def slope(self, before: float, after: float) -> float:
+        """How far a prediction moves between these two for each unit of the quantity in which it is explained."""
+        return 1.0
 
     def coefficients(self, table: np.ndarray) -> dict[str, np.ndarray]:
         """The columns of a linear model's (terms, outputs) table that are worth stating, by name."""

@@ -15,13 +15,14 @@ from netlet.findings import Finding, counted, listed
 from netlet.onnx_graph import Graph, Node
 from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of, share_explained
 from netlet.tasks.class_checks import rare_classes, similar_classes, telling_flags
-from netlet.tasks.cross_entropy import CrossEntropy, chance_of_truth, softmax
+from netlet.tasks.cross_entropy import CrossEntropy, chance_of_truth, chance_per_log_odds, softmax
 from netlet.tasks.evidence import Prediction
 from netlet.tasks.labels import find_labels, label_weights, labels_from_json, labels_to_json, read_labels
 from netlet.tasks.one_sided import one_sided_leaks
 from netlet.tasks.stakes import alarm_counts, alarm_measures, label_costs, watched_classes
 from netlet.tasks.targets import target_names
 from netlet.terms import term
+from netlet.wording import points
 
 MOST_CLASSES = 2_000
 MOST_DESCRIBED = 5
@@ -191,6 +192,15 @@ class Classification(Task):
         """Of the log odds."""
         own = self.loss.dense(chosen, self.outputs)
         return own - softmax(np.where(own, -np.inf, outputs), 1)
+
+    def reasons_heading(self, output: int, given: bool) -> str:
+        return ""
+
+    def change(self, amount: float) -> str:
+        return points(amount)
+
+    def slope(self, before: float, after: float) -> float:
+        return chance_per_log_odds(before, after)
 
     def coefficients(self, table: np.ndarray) -> dict[str, np.ndarray]:
         """Of two classes only the second is given, as its log odds."""

@@ -110,6 +110,13 @@ def softmax(logits: np.ndarray, axis: int) -> np.ndarray:
     return powers / powers.sum(axis, keepdims=True)
 
 
+def chance_per_log_odds(first: float, second: float) -> float:
+    """The mean slope of a probability between these two."""
+    first, second = np.clip([first, second], SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+    log_odds = np.log(second / (1 - second)) - np.log(first / (1 - first))
+    return float((second - first) / log_odds if abs(log_odds) > 1e-6 else first * (1 - first))
+
+
 def chance_of_truth(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Class -1 is a label that training never saw."""
     return np.where(truth < 0, 0.0, predicted[np.arange(len(truth)), truth])

@@ -16,11 +16,13 @@ from netlet.onnx_graph import Graph, Node
 from netlet.tasks import tag_checks, tag_metrics
 from netlet.tasks.base import Leak, Measure, Suspects, Task, mean_of
 from netlet.tasks.binary_cross_entropy import BinaryCrossEntropy
+from netlet.tasks.cross_entropy import chance_per_log_odds
 from netlet.tasks.evidence import Evidence, Prediction
 from netlet.tasks.labels import find_labels, label_weights, labels_from_json, labels_to_json, read_labels
 from netlet.tasks.tag_forms import Form, is_matrix, plain_form, read_lists, read_matrix
 from netlet.tasks.targets import shape_of, target_names
 from netlet.terms import term
+from netlet.wording import points
 
 MOST_TAGS = 2_000
 FEWEST_DESCRIBED = 5
@@ -155,6 +157,18 @@ class Tagging(Task):
 
     def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         return (chosen[:, None] == np.arange(self.outputs)).astype(float)
+
+    def given(self, predicted: np.ndarray) -> np.ndarray:
+        return self.chosen(predicted)
+
+    def reasons_heading(self, output: int, given: bool) -> str:
+        return f"{self.labels[output]}{'' if given else ' (not given)'}: "
+
+    def change(self, amount: float) -> str:
+        return points(amount)
+
+    def slope(self, before: float, after: float) -> float:
+        return chance_per_log_odds(before, after)
 
     def quantity(self, label: str) -> str:
         return f"log odds of {label}"

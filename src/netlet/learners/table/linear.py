@@ -111,6 +111,11 @@ def solved_linear(learner: Learner, job: Job, config: Config, *, rough: bool) ->
     return network.eval()
 
 
+def within_fences(config: Config, numbers: np.ndarray) -> np.ndarray:
+    """Which of these rows a full fit learns from."""
+    return _standardise(build_network(config), numbers, reach=10)
+
+
 def _standardise(network: LinearTable, numbers: np.ndarray, reach: float) -> np.ndarray:
     """Set the scales and the fences, and return which rows lie within them: a stray value would own its slope."""
     least, low, high, most = quantiles(numbers, [0, 0.01, 0.99, 1])
