@@ -77,6 +77,7 @@ def test_the_command_imports_no_pytorch_once_the_code_is_cached(tmp_path, monkey
     assert run(["train", "data.csv", "--target", target, "--effort", "quick", "--epochs", "2"]) == 0
     script = """import sys; from netlet.cli.app import run
 assert run(["predict", "model.netlet", "data.csv"]) == run(["predict", "model.netlet", "one.csv"]) == 0
+assert run(["predict", "model.netlet", "one.csv", "--explain"]) == 0
 if len(sys.argv) > 1:
     assert run(["predict", "model.netlet", "--text", "it came late"]) == 0
 print(*sys.modules)"""

@@ -73,6 +73,10 @@ def test_a_picture_and_a_number_add_up(tmp_path, pretrained):
     assert model.metrics_["r2"] > 0.7 and min(model.importances_.values()) > 0.3  # either alone explains half
     assert [each["columns"] for each in model.findings_ if each["kind"] == "missing"] == [["photo"]]
     assert "The effect of size" in model._repr_html_()
+    found = model.contributions(X[1:21])
+    np.testing.assert_allclose(found.values.sum(1) + found.base_values, model.predict(X[1:21]), atol=1e-4)
+    assert np.abs(found.values - np.c_[y - size - 1, size - size.mean()][1:21]).mean() < 0.35
+    assert all("photo (" in each for each in model.reasons(X[1:4]))
     if not pretrained:
         model.export(tmp_path / "model.onnx")
         given = {"photo": pixels[1:5, None], "size": size[1:5]}

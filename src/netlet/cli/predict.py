@@ -78,7 +78,9 @@ def predict(
 
     added = columns(slice(0))
     names = beside(source.rows.head(0), added).columns[source.rows.width :]
-    chunks = (beside(rows, columns(span)) for span, rows in row_chunks(source.rows, EXPLAINED_ROWS if explain else None))
+    chunks = (
+        beside(rows, columns(span)) for span, rows in row_chunks(source.rows, EXPLAINED_ROWS if explain else None)
+    )
     for wanted, given in zip(added.columns, names, strict=True):
         if wanted != given:
             note(f"Note: the data already has a column {wanted!r}, so the new one is {given!r}.")
@@ -88,7 +90,9 @@ def predict(
         write_table(map(_without_escapes, chunks) if sys.stdout.isatty() else chunks, None)
         return
     with writing(out), progress_bar("Explaining") if explain else nullcontext() as progress:
-        write_table(_watched(chunks, len(source.rows), progress), out, source.rows.columns if source.is_delimited else ())
+        write_table(
+            _watched(chunks, len(source.rows), progress), out, source.rows.columns if source.is_delimited else ()
+        )
     note(f"Wrote {counted(len(predicted.values), 'prediction')} to {out}.")
     if as_json:
         print_json({"rows": len(predicted.values), "out": str(out), "added": names, "findings": as_dicts(findings)})

@@ -10,7 +10,7 @@ from typing import Any
 
 from netlet.cli.console import say
 from netlet.evaluation.results import Evaluation, Metrics, Scores
-from netlet.evaluation.verdicts import catches, cost_rule, leading_metrics
+from netlet.evaluation.verdicts import catches, cost_rule, leading_metrics, shown_metrics
 from netlet.findings import Finding, as_dicts, columns_named, quoted
 from netlet.model.coefficients import coefficients
 from netlet.pipeline.result import FitResult
@@ -19,12 +19,11 @@ from netlet.terms import option
 from netlet.wording import metric_name, metric_value, number, shorten, span
 
 _SHOWN_METRICS = (
-    *("micro_f1", "macro_f1", "accuracy", "balanced_accuracy", "log_loss", "auc", "average_precision"),
-    *("subset_accuracy", "rmse", "mae", "r2", "coverage"),
+    *("micro_f1", "macro_f1", "average_precision", "subset_accuracy"),
+    *("accuracy", "balanced_accuracy", "log_loss", "auc", "rmse", "mae", "r2", "coverage"),
 )
-_MOST_METRICS = 6  # in a table, so that it fits a terminal
 _MOST_FINDINGS = 12
-_MOST_TERMS = 12
+_MOST_TERMS, _MOST_LISTED_TERMS = 12, 30  # in an equation, and in a table
 
 
 def scores_result(scores: Scores, task: Task, findings: list[dict[str, Any]]) -> dict[str, Any]:
@@ -78,18 +77,12 @@ def show_training(fit: FitResult, tested: Evaluation | None) -> None:
 
 
 def show_scores(scores: Scores, task: Task, findings: Sequence[Finding] = (), test: Metrics | None = None) -> None:
-    leading, leaks, groups = leading_metrics(task, scores), *(columns_named(findings, x) for x in ("leak", "group"))
-    key = leading[0]
-    if caught := catches(task, scores):
-        _paragraph(f"The model {caught}.", bold=True)
-    for shown in (each for each in leading if each not in ("recall", "precision")):
-        bounds = " to ".join(metric_value(shown, bound) for bound in scores.intervals.get(shown, []))
-        interval = f" (95% interval {bounds})" if bounds else ""
-        say(f"{metric_name(shown)} {metric_value(shown, scores.metrics[shown])}{interval}", bold=True)
-    if rule := cost_rule(task):
-        _paragraph(rule)
-    elif caught:
-        _paragraph(f"To catch more, train with what a miss costs in false alarms: {_example_cost(task)}")
+    key, leaks, groups = (
+        leading_metrics(task, scores)[0],
+        columns_named(findings, "leak"),
+        columns_named(findings, "group"),
+    )
+    _show_lead(scores, task)
     rows = {"this model": scores.metrics}
     if scores.without_leaks:
         rows["without the leak"], score = scores.without_leaks, metric_value(key, scores.without_leaks[key])
@@ -101,7 +94,7 @@ def show_scores(scores: Scores, task: Task, findings: Sequence[Finding] = (), te
         say(f"To train for those, add: {option('groups', groups[0])}")
     rows |= {f"{name} baseline": metrics for name, metrics in scores.baselines.items()}
     say()
-    _show_table(rows | ({"on the test data": test} if test else {}), leading)
+    _show_table(rows | ({"on the test data": test} if test else {}), shown_metrics(task, scores, _SHOWN_METRICS))
     say()
 
 
@@ -114,12 +107,21 @@ def show_findings(messages: list[str]) -> None:
         say(f"- and {len(messages) - _MOST_FINDINGS:,} more, which --json lists")
 
 
-def _example_cost(task: Task) -> str:
-    return option("cost", {task.labels[task.watched[0]]: 10})
+def _show_lead(scores: Scores, task: Task) -> None:
+    if caught := catches(task, scores):
+        _paragraph(f"The model {caught}.", bold=True)
+    for key in (each for each in leading_metrics(task, scores) if each not in ("recall", "precision")):
+        bounds = " to ".join(metric_value(key, bound) for bound in scores.intervals.get(key, []))
+        interval = f" (95% interval {bounds})" if bounds else ""
+        say(f"{metric_name(key)} {metric_value(key, scores.metrics[key])}{interval}", bold=True)
+    if rule := cost_rule(task):
+        _paragraph(rule)
+    elif caught and scores.metrics["recall"] < 1:
+        example = option("cost", {task.labels[task.watched[0]]: 10})
+        _paragraph(f"To catch more, say how many false alarms a miss is worth, such as: {example}")
 
 
-def _show_table(rows: dict[str, Metrics], leading: list[str]) -> None:
-    keys = [key for key in dict.fromkeys([*leading, *_SHOWN_METRICS]) if key in rows["this model"]][:_MOST_METRICS]
+def _show_table(rows: dict[str, Metrics], keys: list[str]) -> None:
     lines = [["", *map(metric_name, keys)]]
     lines += [
         [name, *(metric_value(key, row[key]) if key in row else "" for key in keys)] for name, row in rows.items()
@@ -138,11 +140,11 @@ def _show_drivers(fit: FitResult) -> None:
         ((output, terms),) = stated.items()
         if len(terms) <= _MOST_TERMS:
             _paragraph(f"{fit.model.task.quantity(output)} = {_equation(terms.items())}")
-            if intervals := fit.coefficient_intervals:
-                lines = [[shorten(term, 50), number(terms[term]), span(*ends)] for term, ends in intervals[output].items()]
-                say()
-                _show_lines([["", "Coefficient", "95% interval"], *lines])
-                say()
+        if len(terms) <= _MOST_LISTED_TERMS and (intervals := fit.coefficient_intervals):
+            lines = [[shorten(term, 50), number(terms[term]), span(*ends)] for term, ends in intervals[output].items()]
+            say()
+            _show_lines([["Term", shorten(fit.model.task.quantity(output), 40), "95% interval"], *lines])
+            say()
     largest = [(name, share) for name, share in Counter(fit.importances).most_common(5) if share >= 0.01]
     if len(fit.importances) > 1 and largest:
         _paragraph(f"It relies most on {', '.join(f'{name} ({share:.0%})' for name, share in largest)}.")

@@ -1,8 +1,8 @@
 """95% intervals for the coefficients of a linear model, whatever its loss.
 
 They surround the coefficients that have no penalty, since a penalty's bias would make them miss. Their size comes from
-how far those move when each cluster of rows is left out: the sandwich estimators HC3 and CR3 (MacKinnon and White, 1985;
-Bell and McCaffrey, 2002). That holds under unequal noise, and for weighted rows.
+how far those move when each cluster of rows is left out: the sandwich estimators known as HC3 and CR3. That holds under
+unequal noise, and for weighted rows.
 """
 
 from dataclasses import dataclass
@@ -38,7 +38,9 @@ class LinearFit:
             optimum, contrasts = self._optimum(coefficients, basis), np.kron(outputs[own] @ basis, terms)
             centres = (terms @ optimum @ outputs[own].T).T
             margins = self._margins(optimum, basis, contrasts).reshape(centres.shape)
-            bounds[own] = np.stack([np.minimum(centres - margins, stated[own]), np.maximum(centres + margins, stated[own])], 2)
+            bounds[own] = np.stack(
+                [np.minimum(centres - margins, stated[own]), np.maximum(centres + margins, stated[own])], 2
+            )
         return bounds
 
     @property
@@ -83,7 +85,7 @@ class LinearFit:
         sizes = sizes.clip(self._penalty)
         whiten = axes / np.sqrt(sizes)  # after which the Hessian is the identity
         roots, contrasts = (roots.reshape(-1, len(sizes)) @ whiten).reshape(roots.shape), contrasts @ whiten
-        moves, lone = _left_out(scores @ whiten, roots, self.clusters)
+        moves, lone = _left_out(scores @ whiten, roots, self.clusters, self._penalty / sizes)
         squares = np.square(moves @ contrasts.T)
         variances = squares.sum(0)
         # Satterthwaite's degrees of freedom: few where a few clusters make up the variance.
@@ -98,7 +100,7 @@ class LinearFit:
 
 
 def free_directions(loss: Loss, outputs: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
-    """Sets of (outputs, directions) in which the loss changes: each output alone, unless they compete, as classes do."""
+    """Sets of (outputs, directions) in which the loss changes: each output alone, unless they compete like classes."""
     each = np.eye(outputs.shape[1])
     first = _curvatures(loss, outputs, target, each[:, :2]).mean(0)
     if len(first) == 1 or abs(first[0, 1]) < 1e-9 * first[0, 0]:
@@ -115,8 +117,10 @@ def _curvatures(loss: Loss, outputs: np.ndarray, target: np.ndarray, basis: np.n
     return np.stack([(gradient(1e-4 * each) - gradient(-1e-4 * each)) / 2e-4 for each in basis.T], 1)
 
 
-def _left_out(scores: np.ndarray, roots: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How the whitened parameters move without each cluster, and the directions that one cluster alone decides."""
+def _left_out(
+    scores: np.ndarray, roots: np.ndarray, clusters: np.ndarray, penalties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How the whitened parameters move without each cluster, and the directions in which no other has a say."""
     order, counts, width = np.argsort(clusters, kind="stable"), np.bincount(clusters), scores.shape[1]
     moves, lone = [], []
     for size in np.unique(counts[counts > 0]):
@@ -127,5 +131,6 @@ def _left_out(scores: np.ndarray, roots: np.ndarray, clusters: np.ndarray) -> tu
         directions = axes.transpose(0, 2, 1) @ own
         gains = np.einsum("cdp,cp->cd", directions, score) / (1 - np.minimum(leverages, LONE_LEVERAGE))
         moves.append(score + np.einsum("cd,cdp->cp", gains, directions))
-        lone.append(directions[leverages > LONE_LEVERAGE])
+        of_penalty = np.square(directions) @ penalties / np.maximum(leverages, 1e-12)
+        lone.append(directions[leverages + of_penalty > LONE_LEVERAGE])
     return np.concatenate(moves), np.concatenate(lone)

@@ -1,10 +1,13 @@
 """The sentences that lead the summary and the report where accuracy would mislead: for a rare class, or with costs."""
 
+from collections.abc import Iterable
+
 from netlet.evaluation.results import Scores
 from netlet.findings import counted, quoted
 from netlet.tasks.base import Task
 from netlet.wording import metric_value, number, shorten
 
+_MOST_METRICS = 6  # so that they fit across a terminal or a page
 _MOST_NAMED = 4
 _LONGEST_LABEL = 40
 
@@ -13,6 +16,13 @@ def leading_metrics(task: Task, scores: Scores) -> list[str]:
     """The metrics to show first. The very first is the one to compare models by."""
     wanted = ["mean_cost", "average_precision", "recall", "precision"] if task.watched else ["mean_cost"]
     return [key for key in wanted if key in scores.metrics] or [task.main_metric]
+
+
+def shown_metrics(task: Task, scores: Scores, usual: Iterable[str]) -> list[str]:
+    """The leading metrics, and then the `usual` ones. Two classes on a par need none that singles one out."""
+    on_a_par = "recall" in scores.metrics and not task.watched
+    others = (key for key in usual if key in scores.metrics and not (on_a_par and key == "average_precision"))
+    return list(dict.fromkeys([*leading_metrics(task, scores), *others]))[:_MOST_METRICS]
 
 
 def watched_names(task: Task) -> str:
@@ -32,7 +42,9 @@ def catches(task: Task, scores: Scores) -> str:
     if not counts["alarms"]:
         return f"{caught}, and raises no alarm"
     verb = "is" if counts["false_alarms"] == 1 else "are"
-    return f"{caught}, and {counts['false_alarms']:,} of its {counted(counts['alarms'], 'alarm')} {verb} false ({false})"
+    return (
+        f"{caught}, and {counts['false_alarms']:,} of its {counted(counts['alarms'], 'alarm')} {verb} false ({false})"
+    )
 
 
 def cost_rule(task: Task) -> str:

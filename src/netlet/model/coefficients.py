@@ -30,7 +30,8 @@ def with_terms(model: Model, bounds: np.ndarray | None) -> dict[str, dict[str, l
     if bounds is None or not (stated := coefficients(model)):
         return None
     return {
-        name: dict(zip(terms, own.tolist(), strict=True)) for (name, terms), own in zip(stated.items(), bounds, strict=True)
+        name: dict(zip(terms, own.tolist(), strict=True))
+        for (name, terms), own in zip(stated.items(), bounds, strict=True)
     }
 
 

@@ -43,10 +43,14 @@ def contributions(model: Model, X: Table, options: RunOptions) -> tuple[Contribu
 def _cells(model: Model, X: Table) -> np.ndarray:
     kinds = model.preprocessor.columns
     numbers = parse_cells(X, [spec for spec in model.preprocessor.specs if spec.kind == "number"]).values
-    cells: Any = np.full((len(X), len(kinds)), np.nan, float if set(kinds.values()) <= {"number", "ignored"} else object)
+    cells: Any = np.full(
+        (len(X), len(kinds)), np.nan, float if set(kinds.values()) <= {"number", "ignored"} else object
+    )
     for place, (name, kind) in enumerate(kinds.items()):
         if name in numbers:
             cells[:, place] = numbers[name]
-        elif kind not in ("ignored", "vector") and (found := match_column(name, X.columns if isinstance(X, Table) else [])):
+        elif kind not in ("ignored", "vector") and (
+            found := match_column(name, X.columns if isinstance(X, Table) else [])
+        ):
             cells[:, place] = X[found].cast(pl.String).to_list()
     return cells

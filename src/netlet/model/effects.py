@@ -67,9 +67,14 @@ def _contexts(background: Batch, count: int) -> Batch:
 
 
 def _changed(
-    outputs: Callable[[Batch], np.ndarray], contexts: Batch, name: str, places: np.ndarray, values: np.ndarray, width: int
+    outputs: Callable[[Batch], np.ndarray],
+    contexts: Batch,
+    name: str,
+    places: np.ndarray,
+    values: np.ndarray,
+    width: int,
 ) -> np.ndarray:
-    """For each of the `values`: the mean outputs of the `contexts`, with that value at its place in the input `name`."""
+    """For each of the `values`: the mean outputs of the `contexts`, with it at its place in the input `name`."""
     count, means = len(contexts[name]), [np.zeros((0, width))]
     step = MOST_CELLS // max(sum(each.size for each in contexts.values()), 1) + 1
     for start in range(0, len(places), step):

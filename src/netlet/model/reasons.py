@@ -73,7 +73,9 @@ class _Wording:
             if sizes[place] > LEAST_SHARE * sizes.max():
                 column = self.shapley.columns[place]
                 cell = X[match_column(column, X.columns) or column][row]
-                phrases = [text for text, weight in driving_phrases(pieces.get(column, []), 20) if weight * values[place] > 0]
+                phrases = [
+                    text for text, weight in driving_phrases(pieces.get(column, []), 20) if weight * values[place] > 0
+                ]
                 found.append((_stated(column, self.model.preprocessor.columns[column], cell, phrases), values[place]))
         return found
 

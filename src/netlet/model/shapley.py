@@ -19,10 +19,12 @@ from netlet.model.member import RunOptions
 from netlet.model.model import Model
 
 # Chosen with benchmarks/explanations.py.
-WORK = 130_000_000  # for a row: predictions times the model's weights
-FEWEST_PREDICTIONS, MOST_PREDICTIONS = 48, 384  # for a row
-MOST_PLAYERS = 12  # the columns that a path through the model takes one by one; the weakest move together, as the last
+WORK = 170_000_000  # for a row: predictions times the model's weights
+FEWEST_PREDICTIONS, MOST_PREDICTIONS = 48, 512  # for a row
+TEXT_PREDICTIONS = 128
+MOST_PLAYERS = 24  # the columns that a path through the model takes one by one; the weakest move together, as the last
 SKETCH_ROWS = 24  # the sketch is measured once, for the work of explaining so many rows
+SKETCH_STEPS = 48  # from each background row, and as many in reverse; a wider table has one path of each
 MOST_BLOCK_ROWS = 64
 
 
@@ -35,7 +37,9 @@ class _Design:
     effects: np.ndarray  # theirs, as (rows, columns, outputs)
     starts: np.ndarray  # the background row of each path through the model
     turns: np.ndarray  # (paths, players): the step of such a path at which each player moves
-    sketch_turns: np.ndarray  # the same for each column, on two paths from every background row
+    sketch_turns: (
+        np.ndarray
+    )  # the same for each column, on the paths through the sketch, from all background rows in turn
 
 
 _DESIGNS: WeakKeyDictionary[Model, _Design] = WeakKeyDictionary()
@@ -47,9 +51,13 @@ class ShapleyValues:
     def __init__(self, model: Model, options: RunOptions) -> None:
         features = model.preprocessor
         if not features.columns:
-            raise NetletError("A model of pictures alone has no columns to give as reasons. Its report shows what it sees.")
+            raise NetletError(
+                "A model of pictures alone has no columns to give as reasons. Its report shows what it sees."
+            )
         if model.background is None and (features.numbers or features.codes):
-            raise NetletError("This model was saved by an earlier netlet, without what explanations need. Train it again.")
+            raise NetletError(
+                "This model was saved by an earlier netlet, without what explanations need. Train it again."
+            )
         # The code for a few rows rounds differently, and a row's values must not depend on its company.
         self.model, self.options = model, replace(options, serving=False)
         self.background = model.background or {NUMBERS: np.zeros((1, 0), np.float32), CODES: np.zeros((1, 0), np.int32)}
@@ -87,19 +95,22 @@ class ShapleyValues:
 
         weights = sum(values.size for member in self.model.members for values in member.weights.values())
         budget = int(np.clip(WORK // weights, FEWEST_PREDICTIONS, MOST_PREDICTIONS))
-        budget = FEWEST_PREDICTIONS if self._own_inputs else budget  # their weights say little of their work
+        if self._own_inputs:  # whose weights say little of their work
+            budget = FEWEST_PREDICTIONS if self._pictures else TEXT_PREDICTIONS
         sketch = MainEffects.measure(outputs_of, self.model.preprocessor, self.background, SKETCH_ROWS * budget)
         outputs, effects = outputs_of(self.background), self._by_column(sketch.of(self.background))
         players = min(len(self.columns), MOST_PLAYERS, budget // 8)
         pairs = min(budget // (2 * max(players - 1, 1)), len(outputs))
         starts = np.repeat(_representatives(effects, pairs), 2)
-        return _Design(sketch, outputs, effects, starts, _turns(pairs, players), _turns(len(outputs), len(self.columns)))
+        rounds = int(np.clip(SKETCH_STEPS // len(self.columns), 1, len(self.columns)))  # from each background row
+        sketch_turns = _turns(rounds * len(outputs), len(self.columns))
+        return _Design(sketch, outputs, effects, starts, _turns(pairs, players), sketch_turns)
 
     def _block(self, design: _Design, batch: Batch) -> np.ndarray:
         ends = self._outputs(batch)
         effects = self._by_column(design.sketch.of(batch)) + self._own_effects(design, batch)
         moves = _moves(effects[:, None] - design.effects, ends[:, None] - design.outputs)
-        everywhere = np.repeat(np.arange(len(design.outputs)), 2)
+        everywhere = np.repeat(np.arange(len(design.outputs)), len(design.sketch_turns) // len(design.outputs))
         values = self._walked(design.outputs[everywhere], moves[:, everywhere], design.sketch_turns)
         if len(self.columns) == 1:
             return values
@@ -107,7 +118,8 @@ class ShapleyValues:
         players, count = self._players(values, design), design.turns.shape[1]
         belongs = (players[:, None] == np.arange(count)[:, None]).astype(float)  # (rows, players, columns)
         sketched = self._walked(design.outputs[design.starts], belongs[:, None] @ moves[:, design.starts], design.turns)
-        between = self._outputs(self._mixed(design, batch, players)).reshape(len(ends), len(design.starts), count - 1, -1)
+        mixed = self._mixed(design, batch, players)
+        between = self._outputs(mixed).reshape(len(ends), len(design.starts), count - 1, -1)
         last = np.broadcast_to(ends[:, None, None], between[:, :, :1].shape)
         measured = self._gains(design.outputs[design.starts], np.concatenate([between, last], 2), design.turns)
         sizes = np.abs(values) + 1e-30
@@ -149,7 +161,10 @@ class ShapleyValues:
         rows = np.arange(len(batch[NUMBERS]))
         effects = np.zeros((len(rows), *design.effects.shape[1:]))
         for column in set(self._own_inputs.values()):
-            own = {name: _kept(batch[name], rows, np.full(len(rows), at == column)) for name, at in self._own_inputs.items()}
+            own = {
+                name: _kept(batch[name], rows, np.full(len(rows), at == column))
+                for name, at in self._own_inputs.items()
+            }
             shared = {name: self.background[name][0 * rows] for name in TABLE}
             effects[:, column] = self._outputs(shared | own) - design.outputs[0]
         return effects
@@ -182,7 +197,7 @@ def _turns(pairs: int, players: int) -> np.ndarray:
 
 
 def _representatives(effects: np.ndarray, count: int) -> np.ndarray:
-    """Background rows whose mean effects are near those of all, chosen one by one (herding; Welling, 2009)."""
+    """Background rows whose mean effects are near those of all, chosen one by one (herding)."""
     offsets = (effects - effects.mean(0)).reshape(len(effects), -1)
     chosen: list[int] = []
     for _ in range(count):

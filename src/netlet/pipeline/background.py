@@ -1,7 +1,7 @@
 """Made-up rows that resemble the training rows, for explanations to compare a row with. None is a row of the data.
 
-Each feature takes evenly spaced quantiles of its own. Random draws from a few common factors put those in order, so that
-features move together roughly as they do in the data: a Gaussian copula.
+Each feature takes evenly spaced quantiles of its own. Random draws from a few common factors put those in order, so
+that features move together roughly as they do in the data: a Gaussian copula.
 """
 
 import numpy as np
@@ -27,7 +27,10 @@ def made_up_rows(data: Dataset) -> Batch:
     keys = [*numbers.T, *(_level_ranks(each, target) for each in codes.T)]
     draws = _draws(np.reshape([ndtri(ranks(each)) for each in keys], (len(keys), len(rows))).T)
     places = draws.argsort(0).argsort(0).T
-    made = {NUMBERS: np.empty((ROWS, numbers.shape[1]), numbers.dtype), CODES: np.empty((ROWS, codes.shape[1]), codes.dtype)}
+    made = {
+        NUMBERS: np.empty((ROWS, numbers.shape[1]), numbers.dtype),
+        CODES: np.empty((ROWS, codes.shape[1]), codes.dtype),
+    }
     for at, values in enumerate(numbers.T):
         made[NUMBERS][:, at] = _quantiles(values)[places[at]]
     for at, values in enumerate(codes.T, numbers.shape[1]):
@@ -45,7 +48,7 @@ def _draws(scores: np.ndarray) -> np.ndarray:
     random, (rows, width) = np.random.default_rng(0), scores.shape
     scores = (scores - scores.mean(0)) / np.maximum(scores.std(0), 1e-9) / np.sqrt(rows)
     count = min(MOST_FACTORS, rows // ROWS_A_FACTOR, width)
-    # One step of subspace iteration finds the strongest factors well enough (Halko et al., 2011).
+    # One step of subspace iteration finds the strongest factors well enough.
     basis = np.linalg.qr(scores @ (scores.T @ (scores @ random.normal(size=(width, count)))))[0]
     loadings = basis.T @ scores
     factors = np.linalg.qr(random.normal(size=(ROWS // 2, count)))[0] * np.sqrt(ROWS // 2)  # uncorrelated

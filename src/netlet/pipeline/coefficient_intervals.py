@@ -12,7 +12,7 @@ from netlet.pipeline.dataset import Dataset
 from netlet.sampling import subsample
 
 MOST_PARAMETERS = 1_000
-MOST_CELLS = 20_000_000  # of the rows' derivatives; a larger table is sampled, and gets that sample's wider intervals
+MOST_CELLS = 8_000_000  # of the rows' derivatives; a larger table is sampled, and gets that sample's wider intervals
 
 
 def coefficient_bounds(model: Model, data: Dataset, clusters: np.ndarray) -> np.ndarray | None:
@@ -45,7 +45,9 @@ def coefficient_bounds(model: Model, data: Dataset, clusters: np.ndarray) -> np.
         line[width + first : width + end] = design[:, width + first : width + end].sum(0) > 1
 
     arrays = member.weights
-    fitted = np.vstack([arrays["bias"], arrays["weight"].T, arrays["effects"], np.zeros((codes.shape[1], task.outputs))])
+    fitted = np.vstack(
+        [arrays["bias"], arrays["weight"].T, arrays["effects"], np.zeros((codes.shape[1], task.outputs))]
+    )
     fitted = fitted * model.weights[0]
     fitted[0] += model.offset
     units = np.eye(size)

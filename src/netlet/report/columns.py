@@ -32,15 +32,15 @@ def importance(view: View) -> list[Block]:
         chart = charts.bars("Column importance", top, shares, x="share of the total, %", caption=caption)
         shown.append(replace(chart, narrow=True))
     if stated := coefficients(view.model):
-        shown.append(_coefficients(stated, view.result.coefficient_intervals))
+        shown.append(_coefficients(view, stated))
     return shown
 
 
-def _coefficients(stated: dict[str, dict[str, float]], intervals: dict[str, dict[str, list[float]]] | None) -> Table:
-    terms = list(next(iter(stated.values())))
+def _coefficients(view: View, stated: dict[str, dict[str, float]]) -> Table:
+    terms, intervals = list(next(iter(stated.values()))), view.result.coefficient_intervals
     columns: list[list[Any]] = [["Term", *terms]]
     for output in list(stated)[:_MOST_OUTPUTS]:
-        columns.append([output, *stated[output].values()])
+        columns.append([view.task.quantity(output), *stated[output].values()])
         if intervals:
             columns.append(["95% interval", *(span(*ends) for ends in intervals[output].values())])
     header, *rows = islice(zip(*columns, strict=True), _MOST_LISTED + 1)

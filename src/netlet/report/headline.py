@@ -1,7 +1,7 @@
 """The report's first screen: how good the model is beside the baselines, and what is wrong with the data."""
 
 from netlet.evaluation.results import Metrics, Scores
-from netlet.evaluation.verdicts import catches, cost_rule, leading_metrics, watched_names
+from netlet.evaluation.verdicts import catches, cost_rule, leading_metrics, shown_metrics, watched_names
 from netlet.findings import columns_named
 from netlet.report.page import Block, Figures, Notices, Ranking
 from netlet.report.view import View
@@ -10,12 +10,12 @@ from netlet.wording import metric_name, metric_value, shorten
 _MEANINGS = {
     "micro_f1": "Falls with each missed or wrong tag; 1 is perfect",
     "macro_f1": "As if the tags were equally common",
+    "average_precision": "How well it ranks rows for a label; 1 is perfect",
     "subset_accuracy": "The share of rows with exactly the right tags",
     "accuracy": "The share of right answers",
     "balanced_accuracy": "As if the classes were equally common",
     "auc": "1 ranks perfectly, 0.5 is a coin toss",
     "log_loss": "Judges the probabilities; lower is better",
-    "average_precision": "How well it ranks the rows; 1 is perfect",
     "rmse": "The typical error; large ones count more",
     "mae": "The average size of an error",
     "r2": "1 is perfect, 0 is guessing the average",
@@ -26,7 +26,6 @@ _STAKES = {
     "recall": "The share of {} that it catches",
     "precision": "The share of its alarms that are right",
 }
-_MOST_FIGURES = 6
 _GRAVE = {
     "leak": "Suspected leak",
     "group": "Repeated people or things",
@@ -50,7 +49,9 @@ def verdict(view: View) -> str:
     score, guessed = (metric_value(key, each[key]) for each in (scores.metrics, scores.baselines["constant"]))
     usual = view.verdict.format(metric_value(view.task.main_metric, scores.metrics[view.task.main_metric]))
     things = "pictures" if view.features.kind == "pictures" else "rows"
-    text = f"Tested on {scores.rows:,} {things} held out from training, the model {catches(view.task, scores) or usual}."
+    text = (
+        f"Tested on {scores.rows:,} {things} held out from training, the model {catches(view.task, scores) or usual}."
+    )
     if key == view.task.main_metric:
         text += f" {view.guess} gives {guessed}."
     else:
@@ -80,15 +81,14 @@ def blocks(view: View, test_metrics: Metrics | None) -> list[Block]:
 
 def _figures(view: View, scores: Scores, test_metrics: Metrics) -> Figures:
     figures = []
-    for key in dict.fromkeys([*leading_metrics(view.task, scores), *_MEANINGS]):
-        if key in scores.metrics:
-            remarks = [(_MEANINGS | _STAKES)[key].format(watched_names(view.task))]
-            if key in scores.intervals:
-                remarks.append("95% interval: " + " to ".join(metric_value(key, end) for end in scores.intervals[key]))
-            if key in test_metrics:
-                remarks.append(f"On the test file: {metric_value(key, test_metrics[key])}")
-            figures.append((metric_name(key), metric_value(key, scores.metrics[key]), "\n".join(remarks)))
-    return Figures("", figures[:_MOST_FIGURES], wide=True)
+    for key in shown_metrics(view.task, scores, _MEANINGS):
+        remarks = [(_MEANINGS | _STAKES)[key].format(watched_names(view.task))]
+        if key in scores.intervals:
+            remarks.append("95% interval: " + " to ".join(metric_value(key, end) for end in scores.intervals[key]))
+        if key in test_metrics:
+            remarks.append(f"On the test file: {metric_value(key, test_metrics[key])}")
+        figures.append((metric_name(key), metric_value(key, scores.metrics[key]), "\n".join(remarks)))
+    return Figures("", figures, wide=True)
 
 
 def _ranking(view: View, scores: Scores) -> Ranking:

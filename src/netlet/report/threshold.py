@@ -41,12 +41,20 @@ def slider(view: View) -> list[Block]:
         figures = [
             ("Caught", f"{found:,}", f"{metric_value('recall', found / cases)} of {cases:,}"),
             ("Missed", f"{cases - found:,}", ""),
-            ("False alarms", f"{false:,}", f"{metric_value('precision', false / raised)} of {raised:,}" if raised else ""),
+            (
+                "False alarms",
+                f"{false:,}",
+                f"{metric_value('precision', false / raised)} of {raised:,}" if raised else "",
+            ),
         ]
         if task.costs is not None:
             figures.append(("Mean cost", number(total / len(truth)), "at the model's costs"))
         chosen = {label: _plain(each) for label, each in (given | {task.labels[own]: cost}).items()}
-        advice = "The saved model decides so." if cost == costs[own] else f"To decide so, train with {option('cost', chosen)}"
+        advice = (
+            "The saved model decides so."
+            if cost == costs[own]
+            else f"To decide so, train with {option('cost', chosen)}"
+        )
         positions.append((f"{100 * alarm_cost / (alarm_cost + cost):.3g}%", figures, advice))
     measure = "its probability" if task.outputs == 2 else "its probability against the strongest other class"
     caption = "A lower threshold catches more, and raises more false alarms. The figures are for the held-out rows."

@@ -135,9 +135,8 @@ class Task(ABC):
     def with_stakes(self, cost: Mapping[Any, float] | None, target: np.ndarray, weight: np.ndarray | None) -> Self:
         """The task with its `costs` and its `watched` outputs."""
         if cost:
-            raise NetletError(
-                f"{option('cost')} is for choosing one class a row, and this task is {self.name}. {self.instead_of_cost}"
-            )
+            reason = f"{option('cost')} is for choosing one class a row, and this task is {self.name}."
+            raise NetletError(f"{reason} {self.instead_of_cost}")
         return self
 
     # Splitting
