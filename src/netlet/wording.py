@@ -26,7 +26,7 @@ def signed(change: float) -> str:
 def points(change: float) -> str:
     """A change of a probability, in percentage points."""
     size = 100 * change
-    written = f"{size:+.0f}" if abs(size) >= 0.95 else f"{size:+.1f}" if abs(size) >= 0.095 else f"{size:+.2f}"
+    written = f"{size:+.0f}" if abs(size) >= 0.95 else f"{size:+.1g}"
     return f"{written} point" + "s" * (written[1:] != "1")
 
 

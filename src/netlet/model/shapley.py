@@ -24,7 +24,8 @@ FEWEST_PREDICTIONS, MOST_PREDICTIONS = 48, 512  # for a row
 TEXT_PREDICTIONS = 128
 MOST_PLAYERS = 24  # the columns that a path through the model takes one by one; the weakest move together, as the last
 SKETCH_ROWS = 24  # the sketch is measured once, for the work of explaining so many rows
-SKETCH_STEPS = 48  # from each background row, and as many in reverse; a wider table has one path of each
+USUAL_SKETCH_CELLS, MOST_SKETCH_CELLS = 12_000, 40_000  # for a row: paths times columns times outputs
+FEWEST_STARTS = 8
 MOST_BLOCK_ROWS = 64
 
 
@@ -33,13 +34,17 @@ class _Design:
     """All that does not depend on the explained rows."""
 
     sketch: MainEffects
-    outputs: np.ndarray  # of the background rows
+    base: np.ndarray  # the mean prediction for all background rows
+    shared: Batch  # the inputs of those from which paths start, the most representative first
+    outputs: np.ndarray  # theirs
     effects: np.ndarray  # theirs, as (rows, columns, outputs)
-    starts: np.ndarray  # the background row of each path through the model
-    turns: np.ndarray  # (paths, players): the step of such a path at which each player moves
-    sketch_turns: (
-        np.ndarray
-    )  # the same for each column, on the paths through the sketch, from all background rows in turn
+    turns: np.ndarray  # (paths, players): the step of a path through the model at which each player moves
+    sketch_turns: np.ndarray  # the same for each column, on the paths through the sketch, from all starts in turn
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Of the paths through the model."""
+        return np.arange(len(self.turns)) // 2
 
 
 _DESIGNS: WeakKeyDictionary[Model, _Design] = WeakKeyDictionary()
@@ -82,7 +87,7 @@ class ShapleyValues:
         values = np.empty((rows, len(self.columns), outputs))
         for start in range(0, rows, step):
             values[start : start + step] = self._block(design, take(batch, slice(start, start + step)))
-        base = self._activate(design.outputs).mean(0)
+        base = design.base
         if self._pictures:  # a blank picture is no average one, so pictures are measured from the average prediction
             values[:, self._pictures] += (base - self.model.constant) / len(self._pictures)
             base = self.model.constant
@@ -100,21 +105,33 @@ class ShapleyValues:
         sketch = MainEffects.measure(outputs_of, self.model.preprocessor, self.background, SKETCH_ROWS * budget)
         outputs, effects = outputs_of(self.background), self._by_column(sketch.of(self.background))
         players = min(len(self.columns), MOST_PLAYERS, budget // 8)
-        pairs = min(budget // (2 * max(players - 1, 1)), len(outputs))
-        starts = np.repeat(_representatives(effects, pairs), 2)
-        rounds = int(np.clip(SKETCH_STEPS // len(self.columns), 1, len(self.columns)))  # from each background row
-        sketch_turns = _turns(rounds * len(outputs), len(self.columns))
-        return _Design(sketch, outputs, effects, starts, _turns(pairs, players), sketch_turns)
+        cells = 2 * effects[0].size  # of a path through the sketch and its reverse
+        rows = _representatives(effects, max(MOST_SKETCH_CELLS // cells, FEWEST_STARTS))
+        rounds = int(np.clip(USUAL_SKETCH_CELLS // (cells * len(rows)), 1, len(self.columns)))
+        return _Design(
+            sketch=sketch,
+            base=self._activate(outputs).mean(0),
+            outputs=outputs[rows],
+            effects=effects[rows],
+            shared={name: self.background[name][rows] for name in TABLE},
+            turns=_turns(min(budget // (2 * max(players - 1, 1)), len(rows)), players),
+            sketch_turns=_turns(rounds * len(rows), len(self.columns)),
+        )
 
     def _block(self, design: _Design, batch: Batch) -> np.ndarray:
         ends = self._outputs(batch)
         effects = self._by_column(design.sketch.of(batch)) + self._own_effects(design, batch)
-        moves = _moves(effects[:, None] - design.effects, ends[:, None] - design.outputs)
+        moves = _summing_to(ends[:, None] - design.outputs, effects[:, None] - design.effects)
         everywhere = np.repeat(np.arange(len(design.outputs)), len(design.sketch_turns) // len(design.outputs))
         values = self._walked(design.outputs[everywhere], moves[:, everywhere], design.sketch_turns)
-        if len(self.columns) == 1:
-            return values
+        if len(self.columns) > 1:
+            values = self._corrected(design, batch, values, moves, ends)
+        return _summing_to(self._activate(ends) - design.base, values)  # paths may start from only some rows
 
+    def _corrected(
+        self, design: _Design, batch: Batch, values: np.ndarray, moves: np.ndarray, ends: np.ndarray
+    ) -> np.ndarray:
+        """The sketch's `values`, with what it gets wrong on the paths through the model."""
         players, count = self._players(values, design), design.turns.shape[1]
         belongs = (players[:, None] == np.arange(count)[:, None]).astype(float)  # (rows, players, columns)
         sketched = self._walked(design.outputs[design.starts], belongs[:, None] @ moves[:, design.starts], design.turns)
@@ -151,13 +168,13 @@ class ShapleyValues:
         moved = design.turns[:, players].transpose(1, 0, 2)[:, :, None] <= steps  # (rows, paths, steps, columns)
         count, mixed = moved[..., 0].size, {}
         for name, owners in self._owners.items():
-            both = batch[name][:, None, None], self.background[name][design.starts, None]
+            both = batch[name][:, None, None], design.shared[name][design.starts, None]
             mixed[name] = np.ascontiguousarray(np.where(moved[..., owners], *both).reshape(count, len(owners)))
         rows = np.repeat(np.arange(len(players)), count // len(players))
         return mixed | {name: _kept(batch[name], rows, moved[..., at].ravel()) for name, at in self._own_inputs.items()}
 
     def _own_effects(self, design: _Design, batch: Batch) -> np.ndarray:
-        """What each text or picture does to the first background row."""
+        """What each text or picture does to the first start."""
         rows = np.arange(len(batch[NUMBERS]))
         effects = np.zeros((len(rows), *design.effects.shape[1:]))
         for column in set(self._own_inputs.values()):
@@ -165,7 +182,7 @@ class ShapleyValues:
                 name: _kept(batch[name], rows, np.full(len(rows), at == column))
                 for name, at in self._own_inputs.items()
             }
-            shared = {name: self.background[name][0 * rows] for name in TABLE}
+            shared = take(design.shared, 0 * rows)
             effects[:, column] = self._outputs(shared | own) - design.outputs[0]
         return effects
 
@@ -181,10 +198,10 @@ class ShapleyValues:
         return self.model.task.activate(outputs.reshape(-1, outputs.shape[-1])).reshape(outputs.shape)
 
 
-def _moves(sketched: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """The (..., columns, outputs) moves of the sketch, made to sum to the `whole` move of the model."""
-    sizes = np.abs(sketched) + 1e-30
-    return sketched + sizes * ((whole - sketched.sum(-2)) / sizes.sum(-2))[..., None, :]
+def _summing_to(whole: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """The (..., columns, outputs) `parts`, which share by their sizes what they lack of the `whole`."""
+    sizes = np.abs(parts) + 1e-30
+    return parts + sizes * ((whole - parts.sum(-2)) / sizes.sum(-2))[..., None, :]
 
 
 def _turns(pairs: int, players: int) -> np.ndarray:
@@ -200,7 +217,7 @@ def _representatives(effects: np.ndarray, count: int) -> np.ndarray:
     """Background rows whose mean effects are near those of all, chosen one by one (herding)."""
     offsets = (effects - effects.mean(0)).reshape(len(effects), -1)
     chosen: list[int] = []
-    for _ in range(count):
+    for _ in range(min(count, len(effects))):
         distances = np.square(offsets + offsets[chosen].sum(0)).sum(1)
         distances[chosen] = np.inf
         chosen.append(int(distances.argmin()))

@@ -13,6 +13,7 @@ from netlet.sampling import subsample
 
 MOST_PARAMETERS = 1_000
 MOST_CELLS = 8_000_000  # of the rows' derivatives; a larger table is sampled, and gets that sample's wider intervals
+ROWS_A_PARAMETER = 10  # a smaller sample would say next to nothing
 
 
 def coefficient_bounds(model: Model, data: Dataset, clusters: np.ndarray) -> np.ndarray | None:
@@ -25,9 +26,10 @@ def coefficient_bounds(model: Model, data: Dataset, clusters: np.ndarray) -> np.
         return None
     features, free = data.features, task.hints.free_outputs
     parameters = (1 + member.weights["weight"].shape[1] + features.blank_codes[-1]) * free
-    if parameters > MOST_PARAMETERS:
+    most_rows = MOST_CELLS // (parameters * free)
+    if parameters > MOST_PARAMETERS or most_rows < min(len(data.rows), ROWS_A_PARAMETER * parameters):
         return None
-    rows = subsample(np.arange(len(data.rows)), MOST_CELLS // (parameters * free))
+    rows = subsample(np.arange(len(data.rows)), most_rows)
     rows = rows[within_fences(member.config, data.batch[NUMBERS][rows])]
     with torch.no_grad():
         dense = member.module().terms(torch.from_numpy(data.batch[NUMBERS][rows])).numpy()
