@@ -126,7 +126,7 @@ def _left_out(
     for size in np.unique(counts[counts > 0]):
         rows = order[counts[clusters[order]] == size].reshape(-1, size)
         own, score = roots[rows].reshape(len(rows), -1, width), scores[rows].sum(1)
-        own = np.linalg.qr(own, mode="r") if own.shape[1] > width else own
+        own = np.asarray(np.linalg.qr(own, mode="r")) if own.shape[1] > width else own
         leverages, axes = np.linalg.eigh(own @ own.transpose(0, 2, 1))
         directions = axes.transpose(0, 2, 1) @ own
         gains = np.einsum("cdp,cp->cd", directions, score) / (1 - np.minimum(leverages, LONE_LEVERAGE))

@@ -30,7 +30,7 @@ def contributions(model: Model, X: Table, options: RunOptions) -> tuple[Contribu
     """`X` has been matched to the model. The findings are those of predicting."""
     shapley, features = ShapleyValues(model, options), model.preprocessor
     batch, findings = model.encode(X, options)
-    used, base = shapley.of(batch)
+    used, base, _ = shapley.of(batch)
     places = {name: place for place, name in enumerate(features.columns)}
     values = np.zeros((len(used), len(places), len(base)))
     values[:, [places[name] for name in shapley.columns]] = used

@@ -46,7 +46,7 @@ class _Wording:
 
     def of(self, X: pl.DataFrame, batch: Batch) -> list[str]:
         """A row's reasons are for its class, for each of its likeliest tags, or for each target."""
-        (values, base), outputs = self.shapley.of(batch), self.model.outputs(batch, self.shapley.options)
+        values, base, outputs = self.shapley.of(batch)
         given, rows = self.task.given(self.task.activate(outputs)), np.arange(len(X))
         parts: list[list[str]] = [[] for _ in rows]
         for rank, chosen in enumerate(self.task.explanations(outputs)[:MOST_OUTPUTS]):

@@ -6,7 +6,7 @@ which corrects the sketch (a control variate). Every path ends at the row's own 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,7 +26,14 @@ MOST_PLAYERS = 24  # the columns that a path through the model takes one by one;
 SKETCH_ROWS = 24  # the sketch is measured once, for the work of explaining so many rows
 USUAL_SKETCH_CELLS, MOST_SKETCH_CELLS = 12_000, 40_000  # for a row: paths times columns times outputs
 FEWEST_STARTS = 8
+DOUBTFUL_PATHS = 6  # a correction from so few is as much noise as news, and counts half
 MOST_BLOCK_ROWS = 64
+
+
+class Explained(NamedTuple):
+    values: np.ndarray  # (rows, columns, outputs)
+    base: np.ndarray  # with which a row's values sum to its prediction
+    outputs: np.ndarray  # the model's, for the rows
 
 
 @dataclass(frozen=True)
@@ -76,22 +83,22 @@ class ShapleyValues:
         self._own_inputs = {name: own[name] for name in model.inputs if name in own}
         self._pictures = [places[each.column] for each in features.of_kind("picture")]
 
-    def of(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """The (rows, columns, outputs) values, and the base. With it, a row's values sum to its prediction."""
+    def of(self, batch: Batch) -> Explained:
         if (design := _DESIGNS.get(self.model)) is None:
             design = _DESIGNS[self.model] = self._design(take(batch, slice(0)))
-        rows, outputs = len(batch[NUMBERS]), self.model.task.outputs
+        ends = self._outputs(batch)
+        rows, outputs = ends.shape
         size = sum(part.nbytes for part in tensors_of(batch.values())) / 4 / max(rows, 1)
         cells = design.turns.size * size + design.sketch_turns.size * outputs
         step = int(np.clip(MOST_CELLS // 4 // cells, 1, MOST_BLOCK_ROWS))
         values = np.empty((rows, len(self.columns), outputs))
-        for start in range(0, rows, step):
-            values[start : start + step] = self._block(design, take(batch, slice(start, start + step)))
+        for block in (slice(start, start + step) for start in range(0, rows, step)):
+            values[block] = self._block(design, take(batch, block), ends[block])
         base = design.base
         if self._pictures:  # a blank picture is no average one, so pictures are measured from the average prediction
             values[:, self._pictures] += (base - self.model.constant) / len(self._pictures)
             base = self.model.constant
-        return values, base
+        return Explained(values, base, ends)
 
     def _design(self, example: Batch) -> _Design:
         def outputs_of(shared: Batch) -> np.ndarray:
@@ -118,8 +125,7 @@ class ShapleyValues:
             sketch_turns=_turns(rounds * len(rows), len(self.columns)),
         )
 
-    def _block(self, design: _Design, batch: Batch) -> np.ndarray:
-        ends = self._outputs(batch)
+    def _block(self, design: _Design, batch: Batch, ends: np.ndarray) -> np.ndarray:
         effects = self._by_column(design.sketch.of(batch)) + self._own_effects(design, batch)
         moves = _summing_to(ends[:, None] - design.outputs, effects[:, None] - design.effects)
         everywhere = np.repeat(np.arange(len(design.outputs)), len(design.sketch_turns) // len(design.outputs))
@@ -139,8 +145,9 @@ class ShapleyValues:
         between = self._outputs(mixed).reshape(len(ends), len(design.starts), count - 1, -1)
         last = np.broadcast_to(ends[:, None, None], between[:, :, :1].shape)
         measured = self._gains(design.outputs[design.starts], np.concatenate([between, last], 2), design.turns)
+        corrections = (measured - sketched) / (1 + (DOUBTFUL_PATHS / len(design.turns)) ** 2)
         sizes = np.abs(values) + 1e-30
-        return values + sizes * np.take_along_axis((measured - sketched) / (belongs @ sizes), players[:, :, None], 1)
+        return values + sizes * np.take_along_axis(corrections / (belongs @ sizes), players[:, :, None], 1)
 
     def _players(self, sketched: np.ndarray, design: _Design) -> np.ndarray:
         """(rows, columns) of each column's player. Importance finds those that act only together with others."""
@@ -183,12 +190,14 @@ class ShapleyValues:
                 for name, at in self._own_inputs.items()
             }
             shared = take(design.shared, 0 * rows)
-            effects[:, column] = self._outputs(shared | own) - design.outputs[0]
+            effects[:, column] = self._outputs({**shared, **own}) - design.outputs[0]
         return effects
 
     def _by_column(self, by_feature: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(by_feature), len(self.columns), by_feature.shape[2]))
-        np.add.at(sums, (slice(None), np.concatenate([self._owners[name] for name in TABLE])), by_feature)
+        np.add.at(
+            sums.swapaxes(0, 1), np.concatenate([self._owners[name] for name in TABLE]), by_feature.swapaxes(0, 1)
+        )
         return sums
 
     def _outputs(self, batch: Batch) -> np.ndarray:
