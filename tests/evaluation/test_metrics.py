@@ -38,6 +38,9 @@ def test_class_metrics_agree_with_scikit_learn(count):
     }
     if count == 2:
         expected["auc"] = metrics.roc_auc_score(truth, chances[:, 1], sample_weight=weight)
+        expected["average_precision"] = metrics.average_precision_score(truth, chances[:, 1], sample_weight=weight)
+        expected["recall"] = metrics.recall_score(truth, chances.argmax(1), sample_weight=weight)
+        expected["precision"] = metrics.precision_score(truth, chances.argmax(1), sample_weight=weight)
     assert scorer(truth, weight, None).metrics(chances) == pytest.approx(expected)
 
 

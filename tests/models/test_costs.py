@@ -169,6 +169,12 @@ def test_the_summary_leads_with_what_is_caught(netlet):
     assert re.search(r"Average precision 0\.\d+ \(95% interval", lead) and "Accuracy" not in lead
 
 
+def test_a_leak_is_judged_by_the_rare_class_too():
+    X, y = claims()
+    model = Classifier(**LINEAR).fit(X.with_columns(refused=y == "<=bad"), y)
+    assert "average_precision goes from 1 to 0." in model.findings_[0]["message"]
+
+
 def test_the_commands_follow_a_cost(netlet):
     assert re.search(r"above\s5%", netlet(*TRAIN, "--cost", "<=bad=19").out)
     netlet("predict", "model.netlet", "claims.csv")

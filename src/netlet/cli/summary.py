@@ -5,7 +5,6 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from math import nan
 from typing import Any
 
 from netlet.cli.console import say
@@ -84,12 +83,12 @@ def show_scores(scores: Scores, task: Task, findings: Sequence[Finding] = (), te
     )
     _show_lead(scores, task)
     rows = {"this model": scores.metrics}
-    if scores.without_leaks:
+    if scores.without_leaks and key in scores.without_leaks:
         rows["without the leak"], score = scores.without_leaks, metric_value(key, scores.without_leaks[key])
         say(f"{metric_name(key)} {score} without {quoted(leaks)}, which may give the answer away.", bold=True)
         say(f"To train without, add: {option('drop', leaks)}")
-    if scores.on_new_groups:
-        rows["on new groups"], score = scores.on_new_groups, metric_value(key, scores.on_new_groups.get(key, nan))
+    if scores.on_new_groups and key in scores.on_new_groups:
+        rows["on new groups"], score = scores.on_new_groups, metric_value(key, scores.on_new_groups[key])
         say(f"{metric_name(key)} {score} for values of {quoted(groups)} that training has not seen.", bold=True)
         say(f"To train for those, add: {option('groups', groups[0])}")
     rows |= {f"{name} baseline": metrics for name, metrics in scores.baselines.items()}

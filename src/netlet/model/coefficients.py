@@ -16,7 +16,7 @@ def coefficients(model: Model) -> dict[str, dict[str, float]] | None:
     if config["type"] == "stacked":
         config, features = config["table"], features.with_scores(model.task.outputs)
         weights = {name.removeprefix("table."): values for name, values in weights.items()}
-    if config["type"] != "linear":
+    if config["type"] != "linear" or len(model.members) > 1:
         return None
     terms = in_own_units(config, weights, features)
     table = np.array(list(terms.values())) * model.weights[0] * model.scaler.unit

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from netlet.evaluation.results import Metrics, Scores
+from netlet.evaluation.verdicts import leading_metrics
 from netlet.findings import Finding, columns_named
 from netlet.learners.registry import choose_learner
 from netlet.parallel.workers import Progress
@@ -39,7 +40,7 @@ def _rescored(
     usual: Assessment, scores: Scores, dropped: list[str], groups: str | None, progress: Progress
 ) -> tuple[Metrics, str]:
     """The metrics that the same seed gives with the remedy, and the change in words."""
-    validator, key = usual.validator, usual.validator.data.task.main_metric
+    validator, key = usual.validator, leading_metrics(usual.validator.data.task, scores)[0]
     data, settings, unused = validator.data, validator.learner.settings, [*dropped, *filter(None, [groups])]
     change = f"{key} goes from {metric_value(key, scores.metrics[key])} to"
     if not data.features.used_columns.keys() - unused:
@@ -59,5 +60,7 @@ def _rescored(
     split = replace(split_rows(data, copies, plan, validator.seed), searched=usual.split.searched)
     again = Assessment(validator, split, validator.train(split.scored_folds, progress))
     metrics, ends = again.scorer.metrics(again.predicted), again.scorer.intervals(again.predicted).get(key, [])
+    if key not in metrics:  # no row of a rare class is held out this time
+        return metrics, "the score cannot be compared"
     interval = f" (95% interval {' to '.join(metric_value(key, end) for end in ends)})" if ends else ""
     return metrics, f"{change} {metric_value(key, metrics[key])}{interval}"

@@ -166,11 +166,8 @@ def _try(candidates: list[Candidate], validator: CrossValidator, folds: list[Fol
 
 def _digest(validator: CrossValidator, folds: Sequence[Fold]) -> str:
     """Of all that a trial's loss depends on, apart from the machine."""
-    settings = vars(
-        replace(
-            validator.learner.settings, engine="auto", device=None, n_jobs=None, random_state=None, class_weight=None
-        )
-    )
+    unused = dict.fromkeys(("device", "n_jobs", "random_state", "class_weight", "cost"))
+    settings = vars(validator.learner.settings) | unused | {"engine": "auto"}
     digest = hashlib.sha256(json.dumps([settings, FACTORS, validator.seed], sort_keys=True, default=str).encode())
     weights = [] if validator.data.rows.training_weight is None else [validator.data.rows.training_weight]
     inputs = tensors_of(validator.data.batch.values())

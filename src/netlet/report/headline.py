@@ -56,7 +56,7 @@ def verdict(view: View) -> str:
         text += f" {view.guess} gives {guessed}."
     else:
         text += f" Its {metric_name(key).lower()} is {score}, and {_guess(view, key).lower()} gives {guessed}."
-    if scores.without_leaks:
+    if scores.without_leaks and key in scores.without_leaks:
         honest = metric_value(key, scores.without_leaks[key])
         text += (
             f" But the answer seems to leak in through {_named(view, 'leak')}, without which the model gives {honest}."
