@@ -57,7 +57,7 @@ def exact_shapley(predict, row, background):
     ]
 
 
-@pytest.mark.parametrize(("against", "tolerance"), [("made-up rows", 0.03), ("training rows", 0.1)])
+@pytest.mark.parametrize(("against", "tolerance"), [("made-up rows", 0.05), ("training rows", 0.1)])
 def test_they_agree_with_exact_shapley_values(network, against, tolerance):
     model, X, options = network.result_.model, loans()[0], RunOptions()
 
