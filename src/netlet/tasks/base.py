@@ -1,7 +1,7 @@
 """What a task supplies. Splitting, scoring, the model file and export are the same for all tasks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -15,6 +15,7 @@ from netlet.onnx_graph import Graph, Node
 from netlet.tasks.evidence import Evidence, Prediction
 from netlet.tasks.losses import Hints, Loss
 from netlet.terms import option
+from netlet.wording import signed
 
 MEASUREMENT_LIMIT = 0.975  # of the target, which one column must explain on rows left out of the estimate
 Leak = tuple[list[str], str]  # columns, and how they give the target away
@@ -27,6 +28,7 @@ class Measure(NamedTuple):
     span: Literal["share", "positive", "up to 1"] = "positive"
     chance: float | None = None  # its value for any constant prediction, if that is fixed
     shows_skill: bool = True  # not so if random guesses can beat a constant one, as in recall
+    cases: int | None = None  # the rows that a share is of, if not all
 
     @property
     def shortfall(self) -> float:
@@ -63,6 +65,7 @@ class Task(ABC):
     flag_limit: ClassVar[float]  # of the target, which a flag or a category must explain to be a suspected leak
     directions: ClassVar[tuple[str, str]]  # headings for what raised an explained output, and for what lowered it
     least_telling_weight: ClassVar[float] = -np.inf  # 0 where only what speaks for an output is worth listing
+    instead_of_cost: ClassVar[str] = "Where one side of an error costs more, act on the lower or the upper bound."
     names: list[str]  # of the target's columns
 
     @property
@@ -78,6 +81,16 @@ class Task(ABC):
     def limits(self) -> np.ndarray:
         """(2, outputs): the least and the greatest unscaled outputs."""
         return np.outer([-np.inf, np.inf], np.ones(self.outputs))
+
+    @property
+    def watched(self) -> Sequence[int]:
+        """The outputs that matter more than the main metric shows, such as a rare class."""
+        return ()
+
+    @property
+    def costs(self) -> np.ndarray | None:
+        """Of missing each output, if the user gave any."""
+        return None
 
     @property
     def hints(self) -> Hints:
@@ -119,6 +132,13 @@ class Task(ABC):
             f"{option('class_weight')} is for classification. To weight rows, use {option('sample_weight')}."
         )
 
+    def with_stakes(self, cost: Mapping[Any, float] | None, target: np.ndarray, weight: np.ndarray | None) -> Self:
+        """The task with its `costs` and its `watched` outputs."""
+        if cost:
+            reason = f"{option('cost')} is for choosing one class a row, and this task is {self.name}."
+            raise NetletError(f"{reason} {self.instead_of_cost}")
+        return self
+
     # Splitting
 
     def scorable(self, target: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -138,6 +158,10 @@ class Task(ABC):
     @abstractmethod
     def measures(self, truth: np.ndarray, predicted: np.ndarray, shares: np.ndarray) -> Iterator[Measure]:
         """The metrics. `shares` are the rows' weights, and sum to 1."""
+
+    def counts(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, int]:
+        """The numbers of rows behind the metrics of the `watched` outputs."""
+        return {}
 
     def findings(self, target: np.ndarray, scored: np.ndarray) -> list[Finding]:
         """About the target of a fit. `scored` are the rows that were held out."""
@@ -194,6 +218,22 @@ class Task(ABC):
     @abstractmethod
     def explained_gradient(self, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The gradient, for the unscaled outputs, of the quantity in which the `chosen` ones are explained."""
+
+    def given(self, predicted: np.ndarray) -> np.ndarray:
+        """(rows, outputs): which of the `explanations` are part of a row's answer."""
+        return np.ones(predicted.shape, bool)
+
+    def reasons_heading(self, output: int, given: bool) -> str:
+        """What stands before the reasons for an output, where it is not plain which they are for."""
+        return f"{self.labels[output]}: " if self.outputs > 1 else ""
+
+    def change(self, amount: float) -> str:
+        """A change of a prediction, in words."""
+        return signed(amount)
+
+    def slope(self, before: float, after: float) -> float:
+        """How far a prediction moves between these two for each unit of the quantity in which it is explained."""
+        return 1.0
 
     def coefficients(self, table: np.ndarray) -> dict[str, np.ndarray]:
         """The columns of a linear model's (terms, outputs) table that are worth stating, by name."""
