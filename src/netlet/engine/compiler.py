@@ -8,6 +8,7 @@ from netlet.engine.codegen.module import write_module
 from netlet.engine.ir.printing import format_program
 from netlet.engine.ir.program import Program
 from netlet.engine.ir.verifying import verify
+from netlet.engine.passes.chaining import chain
 from netlet.engine.passes.cropping import crop
 from netlet.engine.passes.hoisting import hoist
 from netlet.engine.passes.inlining import inline
@@ -30,6 +31,7 @@ PASSES: list[Callable[[Program, Target], None]] = [
     check_row_order,
     pair,
     plan,
+    chain,
     tile,
     parallelize,
     stream,

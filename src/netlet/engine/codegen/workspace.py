@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from netlet.engine.ir.expressions import BYTES, Buffer
+from netlet.engine.ir.indexing import Axis
 from netlet.engine.ir.program import Kernel, by_loop, carried
 
 HEADER = 128  # bytes at the start, in which the step tells a kernel its turn and where its arguments are
@@ -54,19 +55,20 @@ def _last_uses(kernels: Sequence[Kernel]) -> dict[Buffer, tuple[int, bool]]:
         first, last = kernels[numbers[0]], kernels[numbers[-1]]
         # A result that is skipped in some steps must outlast those.
         if not buffer.slot and _starts_anew(first, buffer) and len({kernels[n].runs_for for n in numbers}) == 1:
-            outlives = first.loop is not last.loop or buffer in for_later_turns or _moves_with_turn(first, buffer)
+            outlives = first.loop is not last.loop or buffer in for_later_turns or bool(_outer_axes(first, buffer))
             ends[buffer] = loop_ends[last.loop] if last.loop and outlives else numbers[-1], outlives
     return ends
 
 
-def _moves_with_turn(kernel: Kernel, buffer: Buffer) -> bool:
-    outer = kernel.loop.axes if kernel.loop else ()
-    return any(store.target.buffer is buffer and store.target.axes.intersection(outer) for store in kernel.stores)
+def _outer_axes(kernel: Kernel, buffer: Buffer) -> set[Axis]:
+    """Those of the kernel's outer loop that move its stores to the buffer."""
+    moving = {axis for store in kernel.stores if store.target.buffer is buffer for axis in store.target.axes}
+    return moving.intersection(kernel.loop.axes if kernel.loop else ())
 
 
 def _starts_anew(first: Kernel, buffer: Buffer) -> bool:
     """Whether nothing relies on the buffer's zeros, or on what the last step left there."""
     if buffer.transient:
         return True
-    fills = math.prod(axis.extent for axis in first.axes) == math.prod(buffer.shape)
+    fills = math.prod(axis.extent for axis in [*first.axes, *_outer_axes(first, buffer)]) == math.prod(buffer.shape)
     return fills and not first.ordered and buffer not in first.read

@@ -87,6 +87,11 @@ class Index:
         low, high = rest.bounds()
         if low // divisor == high // divisor:
             return whole + low // divisor
+        # Whole multiples may hide in the factors, as where a remainder was spelled with a quotient.
+        small = Index({atom: factor % divisor for atom, factor in rest.terms.items()}, rest.constant)
+        least, most = small.bounds()
+        if least // divisor == most // divisor:
+            return whole + (rest - small)._separate(divisor)[0] + least // divisor
         # Terms too small to carry into the next multiple of a common factor cannot change the result.
         for common in sorted({math.gcd(factor, divisor) for factor in rest.terms.values()} - {1}, reverse=True):
             coarse, fine = rest._separate(common)

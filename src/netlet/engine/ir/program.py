@@ -175,6 +175,17 @@ class Kernel:
         lane = self.lane and next(reversed(loops.get(self.lane, [self.lane])), None)
         return replace(self.rewritten(Rewriter(indices)), axes=axes, reduced=reduced, lane=lane)
 
+    def sliced(self, axis: Axis, start: Index, size: int) -> Kernel:
+        """With `axis` running over only `size` of its values, from `start` on."""
+        inner = Axis(size)
+
+        def swapped(old: Axis | None) -> Axis | None:
+            return old if old is not axis else inner if size > 1 else None
+
+        axes, reduced = (tuple(filter(None, map(swapped, group))) for group in (self.axes, self.reduced))
+        roles = {name: swapped(getattr(self, name)) for name in ("lane", "across", "batch")}
+        return self.rewritten(Rewriter({axis: start + Index.of(inner)})).with_notes(axes=axes, reduced=reduced, **roles)
+
     def with_notes(self, **changes: Any) -> Kernel:
         """As `replace`, for fields that hold no expressions. What has been found out about those is kept."""
         kernel = copy.copy(self)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from netlet.engine.ir.expressions import Buffer, Position, Rewriter, elements, where
+from netlet.engine.ir.expressions import Buffer, Position, elements, where
 from netlet.engine.ir.indexing import Axis, Index, place_of
 from netlet.engine.ir.program import Kernel, OuterLoop, Store
 from netlet.engine.passes import costs
@@ -58,13 +58,13 @@ def in_blocks(kernel: Kernel, lanes: int, strides: dict[Buffer, tuple[int, ...]]
     turns, rest = divmod(axis.extent, size)
     if turns < 2:
         return [kernel]
-    turn = Axis(turns)
+    turn, kernel = Axis(turns), kernel.with_notes(defines=False)
     store.target.buffer.transient = True
     first = Store(store.target, where(Position(Index.of(turn)) < 1, 0, store.target) + store.value)
-    blocks = [replace(_part(kernel, axis, Index.of(turn) * size, size), stores=(first,), loop=OuterLoop((turn,)))]
+    blocks = [replace(kernel.sliced(axis, Index.of(turn) * size, size), stores=(first,), loop=OuterLoop((turn,)))]
     if rest:
         last = Store(store.target, store.target + store.value)
-        blocks.append(replace(_part(kernel, axis, Index(None, turns * size), rest), stores=(last,)))
+        blocks.append(replace(kernel.sliced(axis, Index(None, turns * size), rest), stores=(last,)))
     return blocks
 
 
@@ -73,13 +73,3 @@ def _block_size(extent: int, share: float, unit: int) -> int:
     wanted = max(round(extent * share / unit), 1) * unit
     near = [size for size in range(unit, 2 * wanted, unit) if extent % size == 0 and 2 * size > wanted]
     return min(near, key=lambda size: abs(size - wanted), default=wanted)
-
-
-def _part(kernel: Kernel, axis: Axis, start: Index, size: int) -> Kernel:
-    inner = Axis(size)
-    return replace(
-        kernel.rewritten(Rewriter({axis: start + Index.of(inner)})),
-        reduced=tuple(inner if other is axis else other for other in kernel.reduced if other is not axis or size > 1),
-        lane=kernel.lane if kernel.lane is not axis else inner if size > 1 else None,
-        defines=False,
-    )

@@ -7,7 +7,7 @@ gradient of such a cut is mostly zeros.
 from collections import defaultdict
 from dataclasses import replace
 
-from netlet.engine.ir.expressions import Buffer, Element, Rewriter
+from netlet.engine.ir.expressions import Buffer, Element
 from netlet.engine.ir.indexing import Axis, Index
 from netlet.engine.ir.program import Kernel, Program, Store
 from netlet.engine.targets import Target
@@ -51,12 +51,9 @@ def _box(used: list[Element]) -> Box:
 
 
 def _narrowed(kernel: Kernel, spans: dict[Axis, range]) -> Kernel:
-    new = {axis: Axis(len(kept)) for axis, kept in spans.items()}
-    axes, reduced = (
-        tuple(new.get(x, x) for x in group if new.get(x, x).extent > 1) for group in (kernel.axes, kernel.reduced)
-    )
-    kernel = kernel.rewritten(Rewriter({axis: Index.of(new[axis]) + kept.start for axis, kept in spans.items()}))
-    return kernel.with_notes(axes=axes, reduced=reduced)
+    for axis, kept in spans.items():
+        kernel = kernel.sliced(axis, Index(None, kept.start), len(kept))
+    return kernel
 
 
 def _without_unread(kernel: Kernel, box: Box, smaller: dict[Buffer, tuple[Buffer, Box]]) -> Kernel:

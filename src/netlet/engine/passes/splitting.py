@@ -1,5 +1,6 @@
 """Undoes reshapes, by splitting loops until indices need no division, and follows the batch through the step."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -43,8 +44,7 @@ class _Splitter:
     def add(self, kernel: Kernel) -> None:
         kernel = kernel.reloaded(self._load)
         if not kernel.loop and next(_splits(kernel), None):
-            points = kernel.points
-            kernel = kernel.reloaded(lambda element: self._flattened(element, points))
+            kernel = kernel.reloaded(functools.partial(self._flattened, kernel))
         while found := next(_splits(kernel), None):
             kernel = kernel.relooped(found)
         kernel = self._joined(kernel.with_notes(batch=self._batch_axis(kernel)))
@@ -83,12 +83,16 @@ class _Splitter:
         offset = ravel(element.place, dense_strides(element.buffer.shape))
         return buffer.at(unravel(offset, buffer.shape, dense_strides(buffer.shape)))
 
-    def _flattened(self, element: Element, points: int) -> Element:
+    def _flattened(self, kernel: Kernel, element: Element) -> Element:
         """A matrix product wants long axes, so it reads a copy with the dimensions joined instead of splitting."""
         buffer = element.buffer
-        if points < 2 * math.prod(buffer.shape):  # read only once, so a copy would not pay
+        if kernel.points < 2 * math.prod(buffer.shape):  # read only once, so a copy would not pay
             return element
-        divided = [dimension for dimension, index in enumerate(element.place) if _has_quotient(index)]
+        # An axis that all factors have, such as attention's heads, only counts the products.
+        shared = [axis for axis in kernel.axes if all(axis in load.axes for load in kernel.loads)]
+        divided = [
+            d for d, index in enumerate(element.place) if _has_quotient(index) and set(shared).isdisjoint(index.atoms())
+        ]
         if buffer.slot or len(divided) < 2 or buffer.batch in range(divided[0], divided[-1] + 1):
             return element
         start, stop = divided[0], divided[-1] + 1

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from netlet.engine.ir.expressions import Buffer, Expression
 from netlet.engine.ir.indexing import Index, Place
-from netlet.engine.ir.program import Array, Program, Shape
+from netlet.engine.ir.program import Array, Program, Shape, Store
 from netlet.engine.rules.registry import Call, rule
 from netlet.engine.rules.shapes import embed
-from netlet.engine.rules.winograd import Winograd, fastest_winograd
+from netlet.engine.rules.winograd import Winograd, by_filter, fastest_winograd
 
 
 @rule("mm", "bmm")
@@ -69,11 +69,16 @@ class _Convolution:
 
     def weight_gradient(self, x: Array, gradient: Array) -> Array:
         padded = self._padded(x)
-        return self.program.reduce(
+        total = self.program.reduce(
             self.weights,
             [self.output[0], *self.output[2:]],
             lambda at, k: padded.at(self._seen(k[0], at[0], at[1], k[1:], at[2:])) * gradient.at([k[0], at[0], *k[1:]]),
         )
+        if math.prod(self.weights[2:]) == 1:
+            return total
+        element = by_filter(self.weights)
+        self.program.write(self.weights, lambda at: [Store(element(at), total.at(at))])
+        return Array(self.weights, total.dtype, element)
 
     def input_gradient(self, gradient: Array, weights: Array) -> Array:
         """With a stride, each phase of the input meets only some taps, so each is a small convolution of its own."""

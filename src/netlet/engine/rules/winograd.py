@@ -120,7 +120,7 @@ class Winograd:
         wanted, sizes = max(_STAGED_BYTES / each, _FEWEST_PATCHES), []
         for extent in reversed(self.grid):
             divisors = [size for size in range(1, extent + 1) if extent % size == 0]
-            sizes.append(min(divisors, key=lambda size, wanted=wanted: abs(math.log(size / wanted))))
+            sizes.append(min((abs(math.log(size / wanted)), size) for size in divisors)[1])
             wanted = wanted / extent if sizes[-1] == extent else 1
         return tuple(reversed(sizes))
 
@@ -166,8 +166,8 @@ class Winograd:
                 self._to_space(turn, self._mixed(staged, at_points), to_input, "input")
         starts = [0, 0, *(-border for border in self.padding)]
         return [
-            to_input and embed(self.program, Array.of(to_input), self.input, starts),
-            to_weights and self._weights_in_space(to_weights),
+            embed(self.program, Array.of(to_input), self.input, starts) if to_input else None,
+            self._weights_in_space(to_weights) if to_weights else None,
         ]
 
     def _matrices(self, role: str) -> list[np.ndarray]:
@@ -251,14 +251,7 @@ class Winograd:
         return Array.of(buffer)
 
     def _weights_in_space(self, at_points: Buffer) -> Array:
-        """All of a filter is one dimension, so that it is transposed in whole vectors for the optimizer."""
-        buffer, strides = (
-            Buffer((self.weights[0], math.prod(self.weights[1:])), "float32", transient=True),
-            dense_strides(self.weights[1:]),
-        )
-
-        def element(place: Place) -> Element:
-            return buffer.at([place[0], ravel(place[1:], strides)])
+        element = by_filter(self.weights)
 
         def stores(at: Place) -> list[Store]:
             values = _transformed(
@@ -270,6 +263,12 @@ class Winograd:
 
         self.program.write(at_points.shape[1:], stores, lane=1)
         return Array(self.weights, "float32", element)
+
+
+def by_filter(shape: Shape) -> Callable[[Place], Element]:
+    """A new buffer for the weights' gradient. A filter is one dimension, so that it is transposed in whole vectors."""
+    buffer = Buffer((shape[0], math.prod(shape[1:])), "float32", transient=True)
+    return lambda place: buffer.at([place[0], ravel(place[1:], dense_strides(shape[1:]))])
 
 
 def fastest_winograd(

@@ -92,7 +92,8 @@ def recurrent_layers(name: str, x: Tensor, initial: Any, parameters: Any, *optio
     initial = [initial] if isinstance(initial, Tensor) else initial
     x, last = x.transpose(0, 1) if batch_first else x, []
     for layer in range(layers):
-        x, outputs = functional.dropout(x, dropout, training) if layer else x, []
+        x = functional.dropout(x, dropout, training) if layer else x
+        outputs: list[Tensor] = []
         for number in range(layer * directions, (layer + 1) * directions):
             tensors = [*parameters[number * count : (number + 1) * count], *(state[number] for state in initial)]
             output, *states = _Recurrence.apply(name, bool(outputs), count, x, *tensors)
