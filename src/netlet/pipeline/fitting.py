@@ -24,6 +24,7 @@ from netlet.pipeline.cross_validation import CrossValidator
 from netlet.pipeline.dataset import Dataset
 from netlet.pipeline.importance import importances
 from netlet.pipeline.pretrained import learn_with_encoders
+from netlet.pipeline.racing import cross_validate
 from netlet.pipeline.result import FitResult
 from netlet.pipeline.rows import Roles
 from netlet.pipeline.search import Search
@@ -67,23 +68,25 @@ def fit(
 
 def _learn(validator: CrossValidator, progress: Progress, search: Search | None) -> FitResult:
     data, learner, settings = validator.data, validator.learner, validator.learner.settings
-    plan, copies = search.plan(learner) if search else learner.plan, find_copies(data)
+    plan, plain = search.plan(learner) if search else learner.plan, data.plain()
+    copies = find_copies(plain)
     split = replace(split_rows(data, copies, plan, validator.seed), searched=bool(search))
     validator, repeated = replace(validator, originals=copies.originals), copies.findings
-    leaks, strengths = suspects.leaks(data, copies.distinct)
-    del copies  # two numbers for each of what may be millions of rows
+    leaks, strengths = suspects.leaks(plain, copies.distinct)
+    # A forecast is usually for the same shops or people.
+    entities = None if split.grouped or split.forward else suspects.repeated_entities(plain)
+    in_order = [] if split.forward else suspects.time_order(plain)
+    del copies, plain  # numbers for each of what may be millions of rows
 
     # Folds that look forward never learn the latest rows, which matter most.
     refits = plan.refits or min(learner.plan.folds, splits.TIME_FOLDS) * split.forward
-    # A forecast is usually for the same shops or people.
-    entities = None if split.grouped or split.forward else suspects.repeated_entities(data)
     work = [len(split.folds), refits, *(len(split.scored_folds) * bool(each) for each in (leaks, entities))]
     training, refitting, unleaking, regrouping = (_stage(progress, work, place) for place in range(4))
     if search:
         validator = replace(validator, candidates=search.run(validator, split.folds, sum(work), progress))
-    results = kept = validator.train(split.folds, training)
+    results = kept = cross_validate(validator, split.folds, training)
     if refits:
-        stops = np.mean([[each.stop for each in result.variants] for result in results], axis=0).tolist()
+        stops = {at: float(np.mean([x.only([at]).variants[0].stop for x in results])) for at in results[-1].places}
         kept = validator.train([splits.Fold.of_training(np.arange(len(data.rows)))] * refits, refitting, stops, 1)
 
     assessed = Assessment(validator, split, results[-len(split.scored_folds) :])
@@ -98,7 +101,7 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
         *leaks,
         *groups,
         *checks.against_baselines(scorer, predicted, constant, None if settings.model == "linear" else linear),
-        *([] if split.forward else suspects.time_order(data)),
+        *in_order,
         *data.task.findings(data.rows.target, split.scored),
         *repeated,
         *data.findings,
@@ -108,14 +111,15 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     model = assemble(validator, task, drift, results, kept)
     if entities:  # so that `evaluate` knows them
         model = replace(model, preprocessor=replace(data.features, roles={"groups": entities}))
+    lead = min(kept[-1].variants, key=lambda each: not each.curve.epochs)  # a network, if there is one
     return FitResult(
         model=model,
         settings=settings,
         scores=scores,
         findings=findings,
         importances=shares,
-        engine=kept[0].variants[0].engine,
-        engine_reason=kept[0].variants[0].reason,
+        engine=lead.engine,
+        engine_reason=lead.reason,
         rows=len(data.rows),
         held_out=_held_out(assessed),
     )
