@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from parity import Net, check, check_layer, sgd
+from parity import Net, check_layer, sgd
 from torch import nn
 from torch.nn import functional
 
