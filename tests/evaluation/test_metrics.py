@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from netlet.evaluation.metrics import Scorer
 from netlet.tasks.classification import Classification
-from netlet.tasks.losses import RESTRAINT
+from netlet.tasks.cross_entropy import restraint
 from netlet.tasks.regression import Regression
 
 
@@ -81,7 +81,7 @@ def test_blending_finds_the_best_factors(boldness):
 
     def loss(factors):
         fit = Classification.loss.of_predictions(truth, softmax(np.tensordot(factors, outputs, 1), axis=1)).sum()
-        return fit + RESTRAINT / 2 * np.square(factors - 0.5).sum()
+        return fit + (factors - 0.5) @ restraint(2) @ (factors - 0.5) / 2
 
     best = minimize(loss, [0.1 / boldness] * 2, bounds=[(0, None)] * 2).fun
     assert loss(Classification.loss.blend(outputs, np.zeros(3), truth, np.ones(1000))) < best + 0.5

@@ -30,7 +30,7 @@ def binned(batch: Batch, signals: np.ndarray, codes: int, most: int, random: np.
     places = np.arange(len(columns))
     if len(places) > MOST_FEATURES:
         some = signals[:ROWS_FOR_EVIDENCE]
-        evidence = rough_evidence(np.nan_to_num(columns[:, : len(some)].T, nan=ABOVE_BLANKS), some)
+        evidence = rough_evidence(np.nan_to_num(columns[:, : len(some)].T, nan=float(ABOVE_BLANKS)), some)
         places = np.argsort(-evidence, kind="stable")[:MOST_FEATURES]
         columns = columns[places]
     ordered = np.sort(columns[:, : min(len(signals), ROWS_FOR_THRESHOLDS)])

@@ -21,6 +21,7 @@ FEWEST_IN_LEAF = 3  # or it would hold the targets of single rows
 TREES_A_CHECK, PATIENCE = 16, 3
 PENALTY = 2.0  # on a leaf's value, as if it had so much more curvature
 SIZES = (32, 128, 512, 2_048)  # to which the trees are padded, so that few shapes are compiled
+OPPOSITES = np.array([[0.5, -0.5]], np.float32)  # the logits of two classes, from the first one's log odds
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,7 @@ class _Booster:
         features = len(self.table.bins)
         self.tried = min(max(features // 2, FEWEST_FEATURES), MOST_FEATURES, features)
         self.finder, self.uses = SplitFinder(self.table.bins, self.chosen.depth, self.tried, PENALTY), np.ones(features)
-        # The second of two classes has the opposite of the first one's logit.
-        self.directions = (
-            np.eye(signals, dtype=np.float32) if signals == len(job.neutral) else np.float32([[0.5, -0.5]])
-        )
+        self.directions = np.eye(signals, dtype=np.float32) if signals == len(job.neutral) else OPPOSITES
         self.neutral, self.sums = job.neutral.astype(np.float32), np.zeros((signals, len(rows)), np.float32)
         self.trees: list[tuple[np.ndarray, np.ndarray]] = []
 

@@ -32,7 +32,7 @@ MANY_INPUTS = 250
 SMALL_TABLE, DOUBTFUL_ROWS = 10_000, 5
 LARGE_TABLE = 40_000  # rows, from which batches are twice the usual size
 # Training rows, and the multiple of the stated steps that they get. Between these, it follows a power law.
-GROWTH = {300: 0.2, 4_000: 1, 20_000: 2.8, 120_000: 22, 1_000_000: 80, 10_000_000: 250}
+GROWTH = {300: 0.2, 4_000: 1, 20_000: 2.4, 120_000: 22, 1_000_000: 80, 10_000_000: 250}
 CROWDING = 1.4  # of the checks, since a noisy table is at its best within a few epochs
 
 
