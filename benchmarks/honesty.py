@@ -75,7 +75,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=2)
-    given, everything = parser.parse_args(), []
+    given, everything = parser.parse_intermixed_args(), []
     print("| Sort | Holds | Width | Error | Coverage | Span | Leak | Drift | Baseline |\n|---|" + "--:|" * 8)
     with ProcessPoolExecutor(given.workers, get_context("spawn")) as pool:
         for name in given.names or sorts(given.folder):

@@ -1,9 +1,9 @@
 """Test loss and CPU seconds to fit, on one thread, of netlet's efforts and of its peers.
 
-python benchmarks/tables.py SPLITS [TABLE ...] [--only normal,catboost] [--json FILE]
+python benchmarks/tables.py SPLITS [TABLE ...] [--kind hard] [--only normal,catboost] [--json FILE]
 
 SPLITS holds NAME/train.csv and NAME/test.csv for each table, and tasks.json, which gives each NAME's "target",
-"task" (classification or regression) and "kind" (only "table" is run).
+"task" (classification or regression) and "kind".
 """
 
 import argparse
@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -27,18 +28,27 @@ from threadpoolctl import threadpool_limits
 
 import netlet
 
-EFFORTS = ("quick", "normal", "best")
+OURS = {effort: {"effort": effort} for effort in ("quick", "normal", "best")} | {"networks": {"model": "mlp"}}
 
 
-def netlet_model(effort, classifies, categories):
-    return (netlet.Classifier if classifies else netlet.Regressor)(effort=effort, n_jobs=1, random_state=0)
+def netlet_model(classifies, categories, **settings):
+    return (netlet.Classifier if classifies else netlet.Regressor)(n_jobs=1, random_state=0, **settings)
+
+
+def scaled(categories):
+    flags = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    return make_column_transformer((flags, categories), remainder=StandardScaler())
+
+
+def linear(classifies, categories):
+    logistic = LogisticRegressionCV(scoring="neg_log_loss", cv=3, max_iter=300)
+    return make_pipeline(scaled(categories), logistic if classifies else RidgeCV(np.logspace(-6, 5, 23)))
 
 
 def mlp(classifies, categories):
-    flags = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     network = (MLPClassifier if classifies else MLPRegressor)(early_stopping=True, random_state=0)
     return make_pipeline(
-        make_column_transformer((flags, categories), remainder=StandardScaler()),
+        scaled(categories),
         network if classifies else TransformedTargetRegressor(network, transformer=StandardScaler()),
     )
 
@@ -65,8 +75,8 @@ def realmlp(classifies, categories):
     return RealMLP_TD_Regressor(**shared)
 
 
-CONTENDERS = {effort: partial(netlet_model, effort) for effort in EFFORTS}
-CONTENDERS |= {peer.__name__: peer for peer in (mlp, lightgbm, catboost, realmlp)}
+CONTENDERS = {name: partial(netlet_model, **settings) for name, settings in OURS.items()}
+CONTENDERS |= {peer.__name__: peer for peer in (linear, mlp, lightgbm, catboost, realmlp)}
 
 
 def for_peer(train, test, categories, fills_blanks):
@@ -87,17 +97,17 @@ def measure(contender, folder, task):
         truth = np.searchsorted(classes, truth)
     categories = list(train.select_dtypes(exclude="number"))
     make = partial(CONTENDERS[contender], classifies, categories)
-    if contender in EFFORTS:
+    if contender in OURS:
         make().fit(train, target)  # leaves the compiled code in the cache
     else:
-        train, test = for_peer(train, test, categories, fills_blanks=contender in ("mlp", "realmlp"))
+        train, test = for_peer(train, test, categories, fills_blanks=contender in ("linear", "mlp", "realmlp"))
 
     model, began = make(), time.process_time()
     model.fit(train, target)
     result = {"seconds": time.process_time() - began}
     if classifies:
         return result | {"loss": log_loss(truth, model.predict_proba(test), labels=range(len(classes)))}
-    if contender in EFFORTS:
+    if contender in OURS:
         result["coverage"] = model.evaluate(test, truth).scores.metrics["coverage"]
     return result | {"loss": root_mean_squared_error(truth, model.predict(test).ravel())}
 
@@ -112,10 +122,11 @@ def main():
     parser.add_argument("splits", type=Path)
     parser.add_argument("tables", nargs="*")
     parser.add_argument("--only", default="quick,normal,mlp,lightgbm,catboost", help=f"of {','.join(CONTENDERS)}")
+    parser.add_argument("--kind", default="table")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     tasks = json.loads((options.splits / "tasks.json").read_text())
-    tables = options.tables or [name for name, task in tasks.items() if task["kind"] == "table"]
+    tables = options.tables or [name for name, task in tasks.items() if task["kind"] == options.kind]
     contenders, results = options.only.split(","), {}
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
@@ -128,15 +139,17 @@ def main():
         print(f"| {name} |", " | ".join(map(cell, results[name].values())), "|", flush=True)
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
-    reference = "catboost" if "catboost" in contenders else contenders[0]
+    peers = [one for one in contenders if one not in OURS] or contenders[:1]
     means = [
         {
-            "loss": geometric_mean(row[one]["loss"] / row[reference]["loss"] for row in results.values()),
+            "loss": geometric_mean(
+                row[one]["loss"] / min(row[peer]["loss"] for peer in peers) for row in results.values()
+            ),
             "seconds": geometric_mean(row[one]["seconds"] for row in results.values()),
         }
         for one in contenders
     ]
-    print(f"| **Geometric mean, loss over {reference}'s** |", " | ".join(map(cell, means)), "|")
+    print(f"| **Geometric mean, loss over the best of {', '.join(peers)}** |", " | ".join(map(cell, means)), "|")
 
 
 if __name__ == "__main__":

@@ -65,8 +65,8 @@ def show_training(fit: FitResult, tested: Evaluation | None) -> None:
     )
     if fit.engine_reason:
         _paragraph(f"It did not run natively: {fit.engine_reason}")
-    if fit.about_encoder:
-        _paragraph(fit.about_encoder)
+    for sentence in filter(None, [fit.about_blend, fit.about_encoder]):
+        _paragraph(sentence)
     say()
     show_scores(fit.scores, fit.model.task, fit.findings, tested.scores.metrics if tested else None)
     _paragraph(f"Scored on {fit.scores.rows:,} rows that the model had not seen: {fit.scores.method}.")

@@ -1,6 +1,7 @@
 """What a fit gives: the model, and what was found out in making it."""
 
 import os
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from netlet.settings import Settings
 from netlet.tasks.labels import label_from_json, label_to_json
 
 _PLAIN = ("importances", "engine", "engine_reason", "rows", "encoder_reason", "coefficient_bounds")
+_BLENDED = {"trees": "trees", "linear": "a linear model"}
 _BY_LABEL = ("class_weight", "cost")  # settings whose keys may be of types that JSON's cannot be
 
 
@@ -38,6 +40,17 @@ class FitResult:
         name = self.model.preprocessor.pretrained
         used = f"It reads with the pretrained encoder {name}" if name else "It has no pretrained encoder"
         return f"{used}, because {self.encoder_reason}." if self.encoder_reason else ""
+
+    @property
+    def about_blend(self) -> str:
+        """A sentence, or nothing where all members are networks."""
+        shares = Counter[str]()
+        for member, weights in zip(self.model.members, self.model.weights, strict=True):
+            shares[_BLENDED.get(member.config["type"], "networks")] += float(weights.mean())
+        if self.settings.model != "auto" or [*shares] == ["networks"] or not shares.total():
+            return ""
+        parts = ", ".join(f"{name} {share / shares.total():.0%}" for name, share in shares.most_common())
+        return f"The held-out rows chose this blend: {parts}."
 
     @property
     def coefficient_intervals(self) -> dict[str, dict[str, list[float]]] | None:

@@ -15,7 +15,7 @@ def blocks(view: View, command: str) -> list[Block]:
     engine = "" if result.engine == "solver" else f", on the {result.engine} engine"
     took = f" in {result.seconds:.1f} s" if result.seconds else ""  # a model file does not keep it
     caption = f"Trained on {result.rows:,} rows{took}{engine}. Scored by {result.scores.method}."
-    caption = f"{caption} {result.about_encoder}".rstrip()
+    caption = " ".join(filter(None, [caption, result.about_blend, result.about_encoder]))
     shown: list[Block] = [Code("To repeat this run", command, caption=caption, wide=True)]
     if result.held_out and result.held_out.curves:
         shown.append(_learning(result.held_out.curves, view.task.loss.name))
