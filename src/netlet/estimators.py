@@ -20,6 +20,7 @@ from netlet.evaluation.results import Evaluation
 from netlet.findings import Finding, as_dicts
 from netlet.forecaster import Forecaster
 from netlet.model.coefficients import coefficients
+from netlet.model.contributions import Contributions, contributions
 from netlet.model.file import read_file
 from netlet.model.matching import matched
 from netlet.model.member import RunOptions
@@ -55,6 +56,12 @@ def _of_columns(read: Callable[[FitResult, list[str]], Any], *, named: bool = Fa
     return _fitted(getter)
 
 
+def _warn_of(findings: list[Finding], stacklevel: int) -> None:
+    for finding in findings:
+        if finding.kind in ("unreadable", "unit", "spelling", "drift"):
+            warnings.warn(finding.message, stacklevel=stacklevel)
+
+
 class Estimator(BaseEstimator):
     """What classifiers and regressors share. docs/api.md describes the options and the fitted attributes."""
 
@@ -67,6 +74,7 @@ class Estimator(BaseEstimator):
     findings_ = _fitted(lambda result: as_dicts(result.findings))
     importances_ = _fitted("importances")
     coefficients_ = _fitted(lambda result: coefficients(result.model))
+    coefficient_intervals_ = _fitted("coefficient_intervals")
     engine_ = _fitted("engine")
     engine_reason_ = _fitted("engine_reason")
     encoder_ = _fitted("model.preprocessor.pretrained")
@@ -101,6 +109,7 @@ class Estimator(BaseEstimator):
         drop: Sequence[str] = (),
         types: Mapping[str, str] | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        cost: Mapping[Any, float] | None = None,
         engine: str = "auto",
         device: str | None = None,
         n_jobs: int | None = None,
@@ -121,6 +130,7 @@ class Estimator(BaseEstimator):
         self.drop = drop
         self.types = types
         self.class_weight = class_weight
+        self.cost = cost
         self.engine = engine
         self.device = device
         self.n_jobs = n_jobs
@@ -204,6 +214,18 @@ class Estimator(BaseEstimator):
         """The name of the model's column, if all that it reads is one text."""
         return self._result.model.preprocessor.text_column
 
+    def contributions(self, X: Any) -> Contributions:
+        """Each column's Shapley value for each row. With the base, they sum to its probabilities or its numbers."""
+        found, findings = contributions(self._result.model, self._matched(X), self._run_options())
+        _warn_of(findings, stacklevel=3)
+        return found
+
+    def reasons(self, X: Any) -> list[str]:
+        """Each row's main reasons in words, as `netlet predict --explain` writes them."""
+        from netlet.model.reasons import reasons
+
+        return list(reasons(self._result.model, self._matched(X), self._run_options()))
+
     def explain(self, X: Any) -> list[dict[str, list[tuple[str, float]]]]:
         """For each row and text column, the text in pieces, each with its weight.
 
@@ -251,6 +273,7 @@ class Estimator(BaseEstimator):
         given["encoder"] = os.fspath(self.encoder) if isinstance(self.encoder, os.PathLike) else self.encoder
         given["hidden"] = [self.hidden] if isinstance(self.hidden, int) else self.hidden
         given["options"], given["types"] = dict(self.options or {}), dict(self.types or {})
+        given["cost"] = dict(self.cost) if isinstance(self.cost, Mapping) else self.cost
         settings = Settings(**given)
         self._check_target(y)
         task = next((each for each in self._tasks if each.recognise(y)), self._tasks[0])
@@ -285,9 +308,7 @@ class Estimator(BaseEstimator):
 
     def _predict(self, X: Any) -> Prediction:
         predicted, findings = self._predict_with_findings(X)
-        for finding in findings:
-            if finding.kind in ("unreadable", "unit", "spelling", "drift"):
-                warnings.warn(finding.message, stacklevel=3)
+        _warn_of(findings, stacklevel=4)
         return predicted
 
     def __getstate__(self) -> dict[str, Any]:
