@@ -11,9 +11,7 @@ import polars as pl
 from netlet.cli.console import note, print_json, progress_bar, say, writing
 from netlet.cli.options import Files
 from netlet.cli.sources import DataSource, read_source
-from netlet.cli.summary import _paragraph as paragraph
-from netlet.cli.summary import _show_table as show_table
-from netlet.cli.summary import show_findings
+from netlet.cli.summary import paragraph, show_findings, show_table
 from netlet.columns.specs import match_column
 from netlet.data.destinations import FORECAST_MODEL, PREDICTIONS, REPORT, check_output, companion
 from netlet.data.output import check_table_format, write_table

@@ -59,17 +59,17 @@ def show_training(fit: FitResult, tested: Evaluation | None) -> None:
     kinds = ", ".join(
         f"{count:,} {kind}" for kind, count in Counter(fit.model.preprocessor.columns.values()).most_common()
     )
-    _paragraph(
+    paragraph(
         f"Learned {', '.join(map(repr, fit.model.task.names))} from {fit.rows:,} rows"
         f"{f' (columns: {kinds})' if kinds else ''} in {fit.seconds:.1f} s, on the {fit.engine} engine."
     )
     if fit.engine_reason:
-        _paragraph(f"It did not run natively: {fit.engine_reason}")
+        paragraph(f"It did not run natively: {fit.engine_reason}")
     for sentence in filter(None, [fit.about_blend, fit.about_encoder]):
-        _paragraph(sentence)
+        paragraph(sentence)
     say()
     show_scores(fit.scores, fit.model.task, fit.findings, tested.scores.metrics if tested else None)
-    _paragraph(f"Scored on {fit.scores.rows:,} rows that the model had not seen: {fit.scores.method}.")
+    paragraph(f"Scored on {fit.scores.rows:,} rows that the model had not seen: {fit.scores.method}.")
     _show_drivers(fit)
     test_findings = [f"In the test data: {each['message']}" for each in tested.findings] if tested else []
     show_findings([*(finding.message for finding in fit.findings), *test_findings])
@@ -93,7 +93,7 @@ def show_scores(scores: Scores, task: Task, findings: Sequence[Finding] = (), te
         say(f"To train for those, add: {option('groups', groups[0])}")
     rows |= {f"{name} baseline": metrics for name, metrics in scores.baselines.items()}
     say()
-    _show_table(rows | ({"on the test data": test} if test else {}), shown_metrics(task, scores, _SHOWN_METRICS))
+    show_table(rows | ({"on the test data": test} if test else {}), shown_metrics(task, scores, _SHOWN_METRICS))
     say()
 
 
@@ -101,26 +101,26 @@ def show_findings(messages: list[str]) -> None:
     if messages:
         say("\nFindings", bold=True)
     for message in messages[:_MOST_FINDINGS]:
-        _paragraph(message, "- ")
+        paragraph(message, "- ")
     if len(messages) > _MOST_FINDINGS:
         say(f"- and {len(messages) - _MOST_FINDINGS:,} more, which --json lists")
 
 
 def _show_lead(scores: Scores, task: Task) -> None:
     if caught := catches(task, scores):
-        _paragraph(f"The model {caught}.", bold=True)
+        paragraph(f"The model {caught}.", bold=True)
     for key in (each for each in leading_metrics(task, scores) if each not in ("recall", "precision")):
         bounds = " to ".join(metric_value(key, bound) for bound in scores.intervals.get(key, []))
         interval = f" (95% interval {bounds})" if bounds else ""
         say(f"{metric_name(key)} {metric_value(key, scores.metrics[key])}{interval}", bold=True)
     if rule := cost_rule(task):
-        _paragraph(rule)
+        paragraph(rule)
     elif caught and scores.metrics["recall"] < 1:
         example = option("cost", {task.labels[task.watched[0]]: 10})
-        _paragraph(f"To catch more, say how many false alarms a miss is worth, such as: {example}")
+        paragraph(f"To catch more, say how many false alarms a miss is worth, such as: {example}")
 
 
-def _show_table(rows: dict[str, Metrics], keys: list[str]) -> None:
+def show_table(rows: dict[str, Metrics], keys: list[str]) -> None:
     lines = [["", *map(metric_name, keys)]]
     lines += [
         [name, *(metric_value(key, row[key]) if key in row else "" for key in keys)] for name, row in rows.items()
@@ -138,7 +138,7 @@ def _show_drivers(fit: FitResult) -> None:
     if len(stated := coefficients(fit.model) or {}) == 1:
         ((output, terms),) = stated.items()
         if len(terms) <= _MOST_TERMS:
-            _paragraph(f"{fit.model.task.quantity(output)} = {_equation(terms.items())}")
+            paragraph(f"{fit.model.task.quantity(output)} = {_equation(terms.items())}")
         if len(terms) <= _MOST_LISTED_TERMS and (intervals := fit.coefficient_intervals):
             lines = [[shorten(term, 50), number(terms[term]), span(*ends)] for term, ends in intervals[output].items()]
             say()
@@ -146,7 +146,7 @@ def _show_drivers(fit: FitResult) -> None:
             say()
     largest = [(name, share) for name, share in Counter(fit.importances).most_common(5) if share >= 0.01]
     if len(fit.importances) > 1 and largest:
-        _paragraph(f"It relies most on {', '.join(f'{name} ({share:.0%})' for name, share in largest)}.")
+        paragraph(f"It relies most on {', '.join(f'{name} ({share:.0%})' for name, share in largest)}.")
 
 
 def _equation(terms: Iterable[tuple[str, float]]) -> str:
@@ -154,7 +154,7 @@ def _equation(terms: Iterable[tuple[str, float]]) -> str:
     return "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in written).removeprefix(" + ").strip()
 
 
-def _paragraph(text: str, bullet: str = "", *, bold: bool = False) -> None:
+def paragraph(text: str, bullet: str = "", *, bold: bool = False) -> None:
     width = min(shutil.get_terminal_size((110, 24)).columns, 110)
     indent = " " * len(bullet)
     say(textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False), bold=bold)
