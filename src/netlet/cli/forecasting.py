@@ -152,7 +152,7 @@ def _show(result: ForecastResult) -> None:
     for heading, text in result.facts.items():
         paragraph(f"{heading}: {textwrap.shorten(text, _LONGEST_FACT, placeholder=' …')}")
     say()
-    show_table({"this model": scores.metrics, **scores.baselines})
+    show_table({"this model": scores.metrics, **scores.baselines}, list(scores.metrics))
     say()
     paragraph(f"Scored by {scores.method}.")
     show_findings([finding.message for finding in result.findings])

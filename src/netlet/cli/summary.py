@@ -19,7 +19,7 @@ from netlet.wording import metric_name, metric_value, number, shorten, span
 
 _SHOWN_METRICS = (
     *("micro_f1", "macro_f1", "average_precision", "subset_accuracy"),
-    *("accuracy", "balanced_accuracy", "log_loss", "auc", "rmse", "mae", "mase", "r2", "coverage"),
+    *("accuracy", "balanced_accuracy", "log_loss", "auc", "rmse", "mae", "r2", "coverage"),
 )
 _MOST_FINDINGS = 12
 _MOST_TERMS, _MOST_LISTED_TERMS = 12, 30  # in an equation, and in a table

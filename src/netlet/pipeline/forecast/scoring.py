@@ -1,11 +1,13 @@
 """The backtests' scores beside the seasonal naive forecast's, and what they say of the model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from netlet.evaluation.results import Metrics, Scores
 from netlet.findings import Finding, counted
+from netlet.model.forecast import seasonal_naive
 from netlet.pipeline.forecast.backtest import Trials
 from netlet.series.panel import Panel, ratio
 from netlet.terms import option
@@ -22,7 +24,12 @@ class Scored:
     answers: np.ndarray  # (3, rows): forecasts, lower and upper bounds
     period: int  # of the seasonal naive forecast
 
-    @property
+    @cached_property
+    def naive(self) -> np.ndarray:
+        """With the season that all of the history shows, which an early backtest may not yet have found."""
+        return seasonal_naive(self.trials.panel, self.trials.origins, self.trials.targets, self.period)
+
+    @cached_property
     def units(self) -> np.ndarray:
         """For each row, its series' mean change over one season, by which MASE scales errors."""
         panel = self.trials.panel
@@ -45,12 +52,12 @@ class Scored:
         own = self._metrics(self.answers[0])
         if not np.isnan(self.inside).all():
             own["coverage"] = float(np.nanmean(self.inside))
-        return Scores(own, {}, len(trials.targets), method, {NAIVE: self._metrics(trials.candidates.forecasts[-1])})
+        return Scores(own, {}, len(trials.targets), method, {NAIVE: self._metrics(self.naive)})
 
     def by_step(self) -> dict[str, list[float]]:
         """For each step ahead that was tested: the errors of the model and of the baseline."""
         steps, places = np.unique(self.trials.candidates.spread.ahead, return_inverse=True)
-        both = {"mae": self.answers[0], "naive_mae": self.trials.candidates.forecasts[-1]}
+        both = {"mae": self.answers[0], "naive_mae": self.naive}
         values = {name: np.abs(each - self.trials.truth) for name, each in both.items()}
         means = {name: (np.bincount(places, each) / np.bincount(places)).tolist() for name, each in values.items()}
         return {"step": steps.tolist(), **means}

@@ -27,7 +27,9 @@ for (const plot of document.querySelectorAll(".plot")) {
   const { data, layout } = JSON.parse(plot.nextElementSibling.textContent);
   const drag = layout.scene ? {} : { dragmode };
   const config = { displayModeBar: false, responsive: true, scrollZoom: false };
-  const draw = (data) => Plotly.newPlot(plot, data, { ...structuredClone(layout), ...drag, height: undefined, template }, config);
+  // Plotly writes the axes' ranges into the layout, so each drawing gets a copy.
+  const draw = (traces) =>
+    Plotly.newPlot(plot, traces, { ...structuredClone(layout), ...drag, height: undefined, template }, config);
   const picker = plot.parentElement.querySelector("select");
   const choices = picker && JSON.parse(plot.parentElement.lastElementChild.textContent);
   picker?.addEventListener("change", () => draw(choices[picker.selectedIndex]));
