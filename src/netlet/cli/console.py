@@ -10,7 +10,7 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ def say(text: str = "", *, bold: bool = False) -> None:
 
 
 def note(text: str) -> None:
-    typer.echo(printable(text), err=True)
+    typer.echo(printable(text), sys.stderr)  # which a progress bar replaces, to keep notes above itself
 
 
 def complain(text: str) -> None:
@@ -40,20 +40,6 @@ def complain(text: str) -> None:
 
 def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(_finite(result)))
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
-    """Give a function to call with the share that is done, or None where no person is watching."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=5) as bar:
-        task = bar.add_task(label, total=1)
-        yield lambda share: bar.update(task, completed=share)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from typing import Any
 import polars as pl
 
 from netlet.cli import summary
-from netlet.cli.console import note, print_json, progress_bar, say, writing
+from netlet.cli.console import note, print_json, say, writing
 from netlet.cli.options import Files, Problem, pairs
 from netlet.cli.sources import DataSource, picture_table, read_source
 from netlet.data.destinations import MODEL, REPORT, check_output, companion
+from netlet.data.progress_bars import progress_bar
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation

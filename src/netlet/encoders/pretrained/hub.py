@@ -1,9 +1,13 @@
 """Finding a pretrained network's files: in a folder, in the hub's cache, or by downloading them."""
 
+import io
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from netlet.data.notes import note
+from netlet.data.progress_bars import progress_bar
 from netlet.errors import NetletError
 from netlet.system import import_extra
 
@@ -46,4 +50,25 @@ def _downloaded(name: str, revision: str | None) -> Path:
     import_extra("transformers", "pretrained")
     size = get_hf_file_metadata(hf_hub_url(name, WEIGHTS, revision=revision)).size or 0
     note(name, f"downloading {size / 1e6:,.0f} MB to {constants.HF_HUB_CACHE}, where later runs will find it.")
-    return Path(snapshot_download(name, revision=revision, allow_patterns=[CONFIG, WEIGHTS, *INPUT_FILES.values()]))
+    with progress_bar("Downloading") as progress:
+        files, bars = [CONFIG, WEIGHTS, *INPUT_FILES.values()], _relay(progress, size) if progress else None
+        return Path(snapshot_download(name, revision=revision, allow_patterns=files, tqdm_class=bars))
+
+
+def _relay(progress: Callable[[float], None], size: int) -> Any:
+    """A kind of `tqdm` that moves netlet's bar, beside which the hub's own would not show."""
+    from tqdm import tqdm
+
+    class Relay(tqdm):
+        most = 0  # bytes. The hub may count them twice, as received and as written.
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            options.pop("name", None)
+            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
+
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            Relay.most = max(Relay.most, self.n)
+            progress(Relay.most / max(size, 1))
+
+    return Relay
