@@ -4,7 +4,7 @@
 
 A folder holds train/ and test/ with a sub-folder of photos for each class, or train.csv and test.csv with the columns
 label and text. The peer is DINOv2-small at 224 pixels for photos, and for texts a sentence encoder of their language.
-It runs in float32. NETLET_BFLOAT16=0 holds netlet to that too.
+It runs in float32. netlet has encoder="auto", and where the processor has bfloat16 it runs with and without that.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer
 from transformers import AutoModel, AutoTokenizer
 
 from netlet import Classifier
+from netlet.encoders.pretrained.linears import has_bfloat16
 from netlet.parallel.workers import limited_threads
 from netlet.pipeline.encoder_choice import ENGLISH, MULTILINGUAL, PHOTOS
 
@@ -82,21 +83,28 @@ def peer(examples):
     return make_pipeline(FunctionTransformer(torch.no_grad()(embed)), Normalizer(), head)
 
 
+def measure(model, folder):
+    (X, y), (new, truth) = read(folder, "train"), read(folder, "test")
+    started = process_time()
+    model.fit(X, y)
+    fitted = process_time()
+    chances = model.predict_proba(new)
+    seconds = f"{fitted - started:.1f} | {process_time() - fitted:.1f}"
+    accuracy = np.mean(model.classes_[chances.argmax(1)] == truth)
+    return f"{accuracy:.4f} | {log_loss(truth, chances, labels=model.classes_):.4f} | {seconds}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
+    folders = parser.parse_args().folders
+    switches = {"netlet": "1", "netlet, float32": "0"} if has_bfloat16() else {"netlet": "0"}
     print("| Set | Model | Accuracy | Log loss | Fit, s | Predict, s |\n|---|---|---:|---:|---:|---:|")
-    for folder in parser.parse_args().folders:
-        (X, y), (new, truth) = read(folder, "train"), read(folder, "test")
-        for name, model in {"netlet": Classifier(n_jobs=1, random_state=0), "frozen encoder": peer(X)}.items():
-            started = process_time()
-            model.fit(X, y)
-            fitted = process_time()
-            chances = model.predict_proba(new)
-            seconds = f"{fitted - started:.1f} | {process_time() - fitted:.1f}"
-            accuracy = np.mean(model.classes_[chances.argmax(1)] == truth)
-            loss = log_loss(truth, chances, labels=model.classes_)
-            print(f"| {folder.name} | {name} | {accuracy:.4f} | {loss:.4f} | {seconds} |", flush=True)
+    for folder in folders:
+        for name, switch in switches.items():
+            os.environ["NETLET_BFLOAT16"] = switch
+            print(f"| {folder.name} | {name} | {measure(Classifier(n_jobs=1, random_state=0), folder)} |", flush=True)
+        print(f"| {folder.name} | frozen encoder | {measure(peer(read(folder, 'train')[0]), folder)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,26 @@
 """Where `auto` takes an encoder, and what it does when none can be had."""
 
+import io
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from tiny_encoders import photos, texts
 
 from netlet import Classifier
+from netlet.data import progress_bars
 from netlet.encoders.pretrained import hub
+from netlet.encoders.pretrained.pictures import Embedder
 from netlet.errors import NetletError
+from netlet.learners.pictures import options
 from netlet.pipeline.dataset import Dataset
 from netlet.pipeline.encoder_choice import ENGLISH, MULTILINGUAL, PHOTOS, choose_encoders
 from netlet.pipeline.rows import Roles
@@ -39,6 +46,9 @@ def sentences(text, count=40):
         (sentences("where is my new card", 2_100), {"effort": "best"}, ENGLISH),
         (photos(10)[0], {}, PHOTOS),
         (photos(10)[0][:, :28, :28], {}, "small enough"),
+        (photos(10)[0][:, :32, :32], {}, PHOTOS),
+        (photos(10)[0][:, :32, :32], {"effort": "quick"}, "small enough"),
+        (photos(10)[0][:, :48, :48, 0], {}, "small enough"),
     ],
     ids=lambda value: None if isinstance(value, str) else "",
 )
@@ -70,6 +80,35 @@ def test_it_goes_where_it_does_not_win(at_hand):
 
 def test_photos_get_one(at_hand, viewer):
     assert Classifier(**FAST).fit(*photos()).encoder_ == viewer.name
+
+
+def test_large_pictures_lose_it_where_pixels_do_better(at_hand, monkeypatch):
+    """An encoder that sees nothing stands for one that was made for other pictures."""
+    monkeypatch.setattr(Embedder, "by_patch", lambda _, pixels: torch.ones(len(pixels), 1, 1, 4))
+    monkeypatch.setitem(options.EFFORTS, "quick", options.Effort((6, 6), 8, 1, 1e9, 10))
+    monkeypatch.setattr(options, "FEWEST_STEPS", 1)
+    model = Classifier(effort="quick", engine="torch", **FAST).fit(*photos(60))
+    assert model.encoder_ is None and "does not clearly help" in model.encoder_reason_
+
+
+def test_a_download_moves_a_bar_below_that_of_training(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    def download(name, tqdm_class, **_):
+        with tqdm_class(total=4_000_000, unit="B", name="bytes") as bar:
+            bar.update(3_000_000)
+            progress_bars._display.get().refresh()
+        return "folder"
+
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda *_, **__: SimpleNamespace(size=4_000_000))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bars.progress_bar("Training"):
+        hub.locate(ENGLISH)
+    assert re.search("Training.*\n.*Downloading.*75%", terminal.getvalue())
 
 
 @pytest.mark.parametrize(("absent", "cause"), [(None, "offline"), ("huggingface_hub", "pip install")])

@@ -15,7 +15,7 @@ from tiny_encoders import WORDS, photos, texts
 import netlet
 from netlet import Classifier, NetletError, Regressor
 from netlet.columns.frames import as_data
-from netlet.encoders.pretrained import backbone
+from netlet.encoders.pretrained import backbone, linears
 from netlet.learners.pictures import options
 from netlet.model.pictures import patch_weights
 
@@ -94,15 +94,15 @@ def test_files_images_and_arrays_of_a_photo_agree(photo_model, tmp_path):
 
 def test_the_part_that_decided_is_the_coloured_patch(photo_model):
     weights = patch_weights(photo_model.result_.model, as_data(photos(2)[0])[0], np.array([0, 1]))
-    assert (weights.reshape(2, -1).argmax(1) // 11 < 5).all()
-    assert (weights[:, :4].max((1, 2)) > weights[:, 6:].max((1, 2)) + 1).all()
+    upper, lower = np.array_split(weights, 2, axis=1)
+    assert (upper.max((1, 2)) > lower[:, 1:].max((1, 2)) + 1).all()
 
 
 def test_the_report_and_the_looks_inside(photo_model, text_model):
     page = photo_model._repr_html_()
     assert "What decided" in page and "pretrained encoder viewer" in page
     assert photo_model.kernels().shape == (16, 3, 8, 8)
-    assert photo_model.feature_maps(photos(1)[0])["encoder"].shape == (64, 11, 11)
+    assert photo_model.feature_maps(photos(1)[0])["encoder"].shape in {(64, 10, 12), (64, 12, 16)}  # by processor
     assert "pretrained encoder reader" in text_model._repr_html_()
 
 
@@ -111,7 +111,7 @@ def test_a_blend_with_convolutions_exports(viewer, tmp_path, monkeypatch):
     monkeypatch.setattr(options, "FEWEST_STEPS", 1)
     model = Classifier(encoder=viewer, effort="best", engine="torch", **FAST).fit(*photos())
     assert {member.config["type"] for member in model.result_.model.members} == {"head", "pictures"}
-    assert model.export(tmp_path / "model.onnx")["inputs"] == {"pixels": "uint8 (n, 3, 128, 128)"}
+    assert model.export(tmp_path / "model.onnx")["inputs"] == {"pixels": "uint8 (n, 3, 112, 144)"}
     new = photos(3, seed=1)[0]
     new[0] = 0
     pixels = model.encode(new)[0].numpy()
@@ -120,8 +120,21 @@ def test_a_blend_with_convolutions_exports(viewer, tmp_path, monkeypatch):
     np.testing.assert_allclose(model.module_(*model.encode(new)).detach().softmax(1), exported, atol=2e-3)
 
 
+def test_packed_layers_give_what_plain_ones_do(viewer):
+    encoder, pixels = backbone.Backbone.fetch(str(viewer)), torch.randn(3, 3, 32, 48)
+    torch.testing.assert_close(encoder.network(pixels).pooler_output, encoder.built()(pixels).pooler_output)
+
+
+@pytest.mark.parametrize(("size", "columns"), [((80, 200), slice(0, 40)), ((200, 80), slice(40, 80))])
+def test_it_sees_the_ends_of_oblong_photos(viewer, size, columns):
+    pixels, labels = np.random.default_rng(0).integers(60, 160, (40, *size, 3), np.uint8), np.arange(40) % 2
+    pixels[labels == 1, :40, columns] = (250, 20, 20)
+    assert Classifier(encoder=viewer, model="linear", **FAST).fit(pixels, labels).metrics_["accuracy"] == 1
+
+
+@pytest.mark.skipif(not linears.has_bfloat16(), reason="The processor has no bfloat16.")
 def test_bfloat16_gives_nearly_the_same(photo_model, text_model, monkeypatch):
-    monkeypatch.setattr(backbone, "has_bfloat16", lambda: True)
+    monkeypatch.delenv("NETLET_BFLOAT16")
     for model, X in ((photo_model, photos(4)[0]), (text_model, texts(0, 4)[0])):
         rough = pickle.loads(pickle.dumps(model))
         assert 0 < np.abs(rough.predict_proba(X) - model.predict_proba(X)).max() < 0.03

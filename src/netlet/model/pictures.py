@@ -1,6 +1,5 @@
 """What a model of pictures looks for, what it finds, and what part of a photo decided."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +31,7 @@ def feature_maps(model: Model, X: Any) -> dict[str, np.ndarray]:
     encoder = _encoder(model)
     pixels = torch.from_numpy(encoder.pixels(pictures_in(model, X[:1])))
     if encoder.pretrained:
-        return {"encoder": _squares(encoder.embedder().by_patch(pixels)[0].T.numpy())}
+        return {"encoder": encoder.embedder().by_patch(pixels)[0].permute(2, 0, 1).numpy()}
     network = _network(model)
     layers = network.feature_maps(network.scaled(pixels))
     return {f"layer {depth}": maps[0].numpy() for depth, maps in enumerate(layers, 1)}
@@ -60,15 +59,11 @@ def patch_weights(model: Model, X: Any, chosen: np.ndarray) -> np.ndarray:
     outputs, weights = model.outputs(batch, options), []
     directions = model.task.explained_gradient(outputs, chosen)
     for row, pixels in enumerate(encoder.pixels(pictures_in(model, X))):
-        patches = encoder.embedder().by_patch(torch.from_numpy(pixels[None]))[0].numpy()
+        grid = encoder.embedder().by_patch(torch.from_numpy(pixels[None]))[0]
+        patches = grid.flatten(0, 1).numpy()
         repeated = {**take(batch, np.full(len(patches), row)), encoder.embedding_name: patches}
-        weights.append((model.outputs(repeated, options) - outputs[row]) @ directions[row])
-    return _squares(np.array(weights))
-
-
-def _squares(by_patch: np.ndarray) -> np.ndarray:
-    side = math.isqrt(by_patch.shape[1])
-    return by_patch.reshape(-1, side, side)
+        weights.append(((model.outputs(repeated, options) - outputs[row]) @ directions[row]).reshape(grid.shape[:2]))
+    return np.array(weights)
 
 
 def _encoder(model: Model) -> Any:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from netlet.batches import as_tensor
@@ -16,7 +15,7 @@ class _FromPixels(nn.Module):
         encoders = _photo_encoders(model)
         self.arguments, self.inputs = argument_names(model), model.inputs
         self.names = [(each.input_name, each.embedding_name) for each in encoders]
-        self.embedders = nn.ModuleList(each.embedder(each.backbone.built(torch.float32)) for each in encoders)
+        self.embedders = nn.ModuleList(each.embedder(each.backbone.built()) for each in encoders)
         self.ensemble, self.in_own_units = model.module, model.module.in_own_units
 
     def forward(self, *values: Input) -> Tensor:

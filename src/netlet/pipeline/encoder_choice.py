@@ -1,6 +1,7 @@
 """Which pretrained encoder is worth its time for which column, judged before any is downloaded."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ ENGLISH = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2@e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 
 MOST_PHOTOS = {"quick": 500, "normal": 10_000, "best": 100_000}
+SMALLEST_PHOTO = 32  # pixels a side. At that size, 250 flowers gave 90% with an encoder and 62% without.
 MOST_TEXTS = {"quick": 0, "normal": 12_000, "best": 100_000}
 FEW_TEXTS, FEW_TEXTS_AN_OUTPUT = 2_000, 200  # with more than both, n-grams have nearly caught up
 _SAMPLE_ROWS = {"text": 300, "picture": 20}
@@ -27,6 +29,7 @@ _ENGLISH_WORDS = r"(?i)\b(?:the|and|you|your|that|this|with|have|has|from|it|not
 class Choice:
     sources: dict[str, str] = field(default_factory=dict)  # by column
     reason: str | None = None  # why a column that could have an encoder has none
+    has_photos: bool = False  # larger than a network from scratch would read them
 
 
 def choose_encoders(data: Dataset, settings: Settings, searching: bool) -> Choice:
@@ -41,7 +44,9 @@ def choose_encoders(data: Dataset, settings: Settings, searching: bool) -> Choic
         rows = subsample(np.arange(len(data.rows)), _SAMPLE_ROWS[encoder.kind])
         sample = data.features.values(data.X[rows], encoder.column)
         if encoder.kind == "picture":
-            source, reason = PHOTOS, _against_pictures(sample, data, settings.effort)
+            is_large = _are_large(sample)
+            source, reason = PHOTOS, _against_pictures(encoder, is_large, len(data.rows), settings.effort)
+            choice = replace(choice, has_photos=choice.has_photos or (is_large and not reason))
         else:
             source, reason = ENGLISH if _is_english(sample) else MULTILINGUAL, _against_texts(data, settings.effort)
         if reason:
@@ -57,13 +62,19 @@ def _shapes_the_network(settings: Settings) -> bool:
     return chosen or settings.model != "auto" or bool(settings.options)
 
 
-def _against_pictures(sample: Pictures, data: Dataset, effort: str) -> str | None:
-    channels, heights, widths = np.transpose([each.shape for each in sample.enlarged(4 * KEPT_PIXELS).arrays])
-    if channels.max() > 4:
+def _are_large(sample: Pictures) -> bool:
+    areas = [each[0].size for each in sample.enlarged(4 * KEPT_PIXELS).arrays]
+    return bool(np.quantile(areas, 0.75) > KEPT_PIXELS)
+
+
+def _against_pictures(plain: Any, is_large: bool, count: int, effort: str) -> str | None:
+    channels, *size = plain.shape
+    if channels > 4:
         return "the pictures have more channels than a photo"
-    if np.quantile(heights * widths, 0.75) <= KEPT_PIXELS:
+    may_be_photos = channels >= 3 and min(size) >= SMALLEST_PHOTO
+    if not is_large and (effort == "quick" or not may_be_photos):
         return "the pictures are small enough to be learned from scratch"
-    return _too_slow(effort, "pictures") if len(data.rows) > MOST_PHOTOS[effort] else None
+    return _too_slow(effort, "pictures") if count > MOST_PHOTOS[effort] else None
 
 
 def _against_texts(data: Dataset, effort: str) -> str | None:

@@ -49,7 +49,7 @@ def fit(
     # A search with no fixed seed could not be resumed.
     seed = 0 if search and settings.random_state is None else settings.seed()
 
-    def learn(data: Dataset, progress: Progress) -> FitResult:
+    def learn(data: Dataset, settings: Settings, progress: Progress) -> FitResult:
         learner = choose_learner(settings, data.task, data.features)(settings, data.task, data.features, data.batch)
         result = _learn(CrossValidator(learner, data, seed, threads), progress, search)
         result.model.compile(data.batch, RunOptions(threads, settings.engine))

@@ -12,7 +12,7 @@ from netlet.errors import NetletError
 from netlet.evaluation.checks import CLEAR
 from netlet.evaluation.metrics import Scorer
 from netlet.findings import Finding
-from netlet.parallel.workers import Progress
+from netlet.parallel.workers import Progress, unwatched
 from netlet.pipeline.dataset import Dataset
 from netlet.pipeline.encoder_choice import choose_encoders
 from netlet.pipeline.result import FitResult
@@ -20,10 +20,12 @@ from netlet.settings import Settings
 from netlet.terms import option
 from netlet.wording import metric_name, metric_value
 
-Learn = Callable[[Dataset, Progress], FitResult]
+Learn = Callable[[Dataset, Settings, Progress], FitResult]
 # Shares of the constant prediction's loss.
 SOLVED = 0.05  # below it, nothing is left for an encoder to gain
-STRONG = 0.5  # below it, an encoder has understood the photos, and minutes of training from scratch are spared
+STRONG = 0.25  # below it, an encoder has understood the photos
+FEW_PHOTOS = 1_000  # with more, networks from scratch may catch up, and trying one adds little to the wait
+FAR_AHEAD = 0.7  # of the loss of a quick network from scratch. Longer training seldom closes such a gap.
 
 
 def learn_with_encoders(
@@ -31,28 +33,37 @@ def learn_with_encoders(
 ) -> FitResult:
     """`learn` fits and scores a model of any data set."""
     if settings.encoder == "none":
-        return learn(data, progress)
+        return learn(data, settings, progress)
     if settings.encoder != "auto":
         embedded = _embedded(data, _requested(data, settings.encoder), settings, _part(progress, 0, 0.7))
-        return replace(learn(embedded, _part(progress, 0.7, 1)), encoder_reason="it was asked for")
+        return replace(learn(embedded, settings, _part(progress, 0.7, 1)), encoder_reason="it was asked for")
     choice = choose_encoders(data, settings, searching)
     if not choice.sources:
-        return replace(learn(data, progress), encoder_reason=choice.reason)
+        return replace(learn(data, settings, progress), encoder_reason=choice.reason)
 
-    has_photos = any(each.column in choice.sources for each in data.features.of_kind("picture"))
-    plain = None if has_photos else learn(data, _part(progress, 0, 0.15))
+    # Whichever is likelier to make the other needless goes first.
+    plain = None if choice.has_photos else learn(data, settings, _part(progress, 0, 0.15))
     if plain and _loss_left(plain) < SOLVED:
-        return replace(plain, encoder_reason="n-grams leave next to nothing to gain")
+        return replace(plain, encoder_reason="next to nothing is left for one to gain")
     try:
         backbones = {source: Backbone.fetch(source) for source in dict.fromkeys(choice.sources.values())}
         by_column = {column: backbones[source] for column, source in choice.sources.items()}
-        embedded = _embedded(data, by_column, settings, _part(progress, 0.15 * (not has_photos), 0.7))
+        embedded = _embedded(data, by_column, settings, _part(progress, 0.15 if plain else 0, 0.7))
     except NetletError as error:
-        return _without_encoder(plain or learn(data, progress), has_photos, error)
-    result = learn(embedded, _part(progress, 0.7, 0.85))
-    if has_photos and _loss_left(result) < STRONG:
+        has_pictures = any(each.column in choice.sources for each in data.features.of_kind("picture"))
+        return _without_encoder(plain or learn(data, settings, progress), has_pictures, error)
+    result = learn(embedded, settings, _part(progress, 0.7, 0.85))
+    if not plain and _is_unrivalled(result, data, settings, learn):
         return replace(result, encoder_reason="the pictures are as large as photos, and it reads them well")
-    return _better(result, plain or learn(data, _part(progress, 0.85, 1)), data)
+    return _better(result, plain or learn(data, settings, _part(progress, 0.85, 1)), data)
+
+
+def _is_unrivalled(result: FitResult, data: Dataset, settings: Settings, learn: Learn) -> bool:
+    """Whether to spare the minutes that it takes to learn the photos from scratch."""
+    left = _loss_left(result)
+    if left < STRONG and len(data.rows) <= FEW_PHOTOS:
+        return True
+    return left < FAR_AHEAD * _loss_left(learn(data, replace(settings, effort="quick"), unwatched))
 
 
 def _requested(data: Dataset, source: str) -> dict[str, Backbone]:

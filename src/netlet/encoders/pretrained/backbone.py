@@ -1,7 +1,6 @@
 """A pretrained network as plain data, which is all that a model file needs to build it again."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -13,6 +12,7 @@ import safetensors.torch
 import torch
 
 from netlet.encoders.pretrained.hub import CONFIG, INPUT_FILES, WEIGHTS, locate
+from netlet.encoders.pretrained.linears import pack_linears
 from netlet.errors import NetletError
 from netlet.system import import_extra
 
@@ -51,15 +51,18 @@ class Backbone:
 
     @cached_property
     def network(self) -> Any:
-        return self.built(torch.bfloat16 if has_bfloat16() else torch.float32)
+        """The fastest form for this processor."""
+        pack_linears(network := self.built())
+        return network
 
-    def built(self, dtype: torch.dtype) -> Any:
+    def built(self) -> Any:
+        """A plain float32 module."""
         transformers = import_extra("transformers", "pretrained")
         weights = {name: torch.from_numpy(values) for name, values in self.weights.items()}
         with usable(self.name), _quiet(transformers), torch.random.fork_rng(devices=[]), torch.inference_mode(False):
             config = transformers.AutoConfig.for_model(**_without_code(self.config))
             network, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
-                None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True
+                None, config=config, state_dict=weights, dtype=torch.float32, output_loading_info=True
             )
         if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name and "mask_" not in name):
             raise NetletError(f"The encoder {self.name} lacks some of its weights, such as {missing[0]}.")
@@ -67,13 +70,6 @@ class Backbone:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Backbone, tuple(getattr(self, field.name) for field in fields(self))
-
-
-def has_bfloat16() -> bool:
-    """Whether the processor has instructions for it. Emulating them is slower than float32."""
-    if os.environ.get("NETLET_BFLOAT16") == "0" or not torch.backends.mkldnn.is_available():
-        return False
-    return bool(torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def batch_rows(tokens: int) -> int:

@@ -76,7 +76,7 @@ class EmbeddedText(EmbeddingEncoder, TextEncoder):
         mask = pad_sequence(list(map(torch.ones_like, texts)), batch_first=True)
         with usable(self.pretrained):
             layers = self.backbone.network(padded, attention_mask=mask, output_hidden_states=True).hidden_states
-        parts = [layer.float() * mask[:, :, None] for layer in (layers[len(layers) // 2], layers[-1])]
+        parts = [layer * mask[:, :, None] for layer in (layers[len(layers) // 2], layers[-1])]
         return torch.cat([each / each.sum(1, keepdim=True).norm(dim=2, keepdim=True) for each in parts], 2).numpy()
 
     @cached_property

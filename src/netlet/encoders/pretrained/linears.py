@@ -1,0 +1,51 @@
+"""A pretrained network's linear layers, which take most of its time, run by oneDNN.
+
+PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses what any processor
+has, and can keep weights in the order in which it reads them. These are the operators that `torch.compile` calls.
+"""
+
+import os
+
+import torch
+from torch import Tensor, nn
+
+_USUAL_ROWS = 512  # only a hint for the order of the weights
+_WITHOUT_BFLOAT16 = ("SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI")
+
+
+class PackedLinear(nn.Module):
+    """Multiplies in `dtype`, and takes and gives float32. So sums along the network's depth stay exact."""
+
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.weight = layer.weight  # some architectures look at it
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.to(dtype), _USUAL_ROWS)
+        self.bias = None if layer.bias is None else layer.bias.to(dtype)
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.to(self.packed.dtype)
+        return torch.ops.mkldnn._linear_pointwise(values, self.packed, self.bias, "none", [], "").float()
+
+
+def pack_linears(network: nn.Module) -> None:
+    """After this the network has no gradients, and cannot be exported."""
+    if not _has_onednn():
+        return
+    dtype = torch.bfloat16 if has_bfloat16() and os.environ.get("NETLET_BFLOAT16") != "0" else torch.float32
+    for name, layer in list(network.named_modules()):
+        if type(layer) is nn.Linear:
+            network.set_submodule(name, PackedLinear(layer, dtype))
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor has instructions for it, and oneDNN may use them. Emulating them is slower than float32."""
+    is_allowed = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() not in _WITHOUT_BFLOAT16
+    return (
+        _has_onednn()
+        and is_allowed
+        and bool(torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    )
+
+
+def _has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
