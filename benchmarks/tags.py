@@ -1,6 +1,8 @@
 """netlet beside TF-IDF with a logistic regression for each tag, on one thread.
 
 python benchmarks/tags.py FOLDER    with train.csv and test.csv, of the columns text and tags, such as late;damaged
+
+netlet runs with encoder="none" at each effort, and with its defaults, where encoder="auto".
 """
 
 import os
@@ -30,7 +32,10 @@ def main():
     (texts, tags), (test_texts, test_tags) = (read(Path(sys.argv[1], name)) for name in ("train.csv", "test.csv"))
     binarizer = MultiLabelBinarizer()
     flags, truth = binarizer.fit_transform(tags), binarizer.transform(test_tags)
-    models = {effort: Classifier(effort=effort, n_jobs=1, random_state=0) for effort in ("quick", "normal", "best")}
+    models = {
+        f"{effort}, encoder={encoder}": Classifier(effort=effort, encoder=encoder, n_jobs=1, random_state=0)
+        for effort, encoder in [("quick", "none"), ("normal", "none"), ("best", "none"), ("normal", "auto")]
+    }
     models["tfidf"] = make_pipeline(
         TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4), sublinear_tf=True, max_features=8000),
         OneVsRestClassifier(LogisticRegression(C=100, max_iter=500)),

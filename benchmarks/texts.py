@@ -3,6 +3,7 @@
     python benchmarks/texts.py FOLDER...             each with train.csv and test.csv, of the columns label and text
     python benchmarks/texts.py FOLDER... --pairs N   one set of N texts, each two reviews with the same label joined
 
+netlet has encoder="auto" unless --encoder names another, and the results say which encoder its model kept.
 Every contender runs on one thread in a process of its own, so that its peak memory can be told.
 """
 
@@ -20,16 +21,14 @@ import numpy as np
 import polars as pl
 
 
-def netlet_contender(effort):
+def netlet_contender(options):
     from netlet import Classifier
 
-    def fit(texts, labels):
-        return Classifier(effort=effort, random_state=0, n_jobs=1).fit(texts, labels).predict_proba
-
-    return fit
+    model = Classifier(effort=options.effort, encoder=options.encoder, random_state=0, n_jobs=1)
+    return lambda texts, labels: model.fit(texts, labels).predict_proba
 
 
-def tfidf_contender(effort):
+def tfidf_contender(options):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import Pipeline
@@ -39,7 +38,7 @@ def tfidf_contender(effort):
     return lambda texts, labels: pipeline.fit(texts, labels).predict_proba
 
 
-def fasttext_contender(effort):
+def fasttext_contender(options):
     import fasttext
     import rjieba
 
@@ -52,8 +51,8 @@ def fasttext_contender(effort):
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
             file.writelines(f"__label__{label} {text}\n" for label, text in zip(labels, words, strict=True))
             file.flush()
-            options = {"epoch": 10, "lr": 0.5, "wordNgrams": 2, "dim": 16, "bucket": 200_000}
-            model = fasttext.train_supervised(file.name, thread=1, verbose=0, **options)
+            chosen = {"epoch": 10, "lr": 0.5, "wordNgrams": 2, "dim": 16, "bucket": 200_000}
+            model = fasttext.train_supervised(file.name, thread=1, verbose=0, **chosen)
 
         def predict(texts):
             names, chances = model.predict(segmented(texts), k=-1)
@@ -85,22 +84,24 @@ def pairs(folders, part, count):
     return texts, np.concatenate(labels)
 
 
-def measure(name, effort, folders, count):
+def measure(name, options, folders):
+    count = options.pairs
     train, (texts, labels) = (
         pairs(folders, part, size) if count else read(folders[0], part)
         for part, size in (("train", count), ("test", count // 10))
     )
-    fit = CONTENDERS[name](effort)
+    fit = CONTENDERS[name](options)
     start = process_time()
     predict = fit(*train)
     fitting, times = process_time() - start, []
-    for _ in range(3):
+    while len(times) < 3 and sum(times) < 2:
         start = process_time()
         chances = predict(texts)
         times.append(process_time() - start)
     right = chances[np.arange(len(labels)), labels] / chances.sum(1)
     return {
         "contender": name,
+        "encoder": getattr(getattr(predict, "__self__", None), "encoder_", None) or "none",
         "accuracy": float(np.mean(chances.argmax(1) == labels)),
         "log_loss": -float(np.log(np.maximum(right, 1e-15)).mean()),
         "fit_seconds": fitting,
@@ -115,14 +116,15 @@ def main():
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--pairs", type=int, default=0)
     parser.add_argument("--effort", default="normal")
+    parser.add_argument("--encoder", default="auto")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     options = parser.parse_args()
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1", RAYON_NUM_THREADS="1")
     results = []
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for folders in [options.folders] if options.pairs else [[folder] for folder in options.folders]:
             for name in options.only:
-                result = pool.submit(measure, name, options.effort, folders, options.pairs).result()
+                result = pool.submit(measure, name, options, folders).result()
                 results.append({"set": "+".join(folder.name for folder in folders), **result})
                 print(results[-1], file=sys.stderr)
     table = pl.DataFrame(results)

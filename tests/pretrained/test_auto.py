@@ -13,9 +13,10 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from PIL import Image
 from tiny_encoders import photos, texts
 
-from netlet import Classifier
+from netlet import Classifier, Regressor
 from netlet.data import progress_bars
 from netlet.encoders.pretrained import hub
 from netlet.encoders.pretrained.pictures import Embedder
@@ -82,11 +83,23 @@ def test_photos_get_one(at_hand, viewer):
     assert Classifier(**FAST).fit(*photos()).encoder_ == viewer.name
 
 
-def test_large_pictures_lose_it_where_pixels_do_better(at_hand, monkeypatch):
+@pytest.fixture
+def tiny_convolutions(monkeypatch):
+    monkeypatch.setitem(options.EFFORTS, "quick", options.Effort((6, 6), 8, 1, 1e9, 5))
+    monkeypatch.setattr(options, "FEWEST_STEPS", 1)
+
+
+def test_other_columns_do_not_earn_it_a_place(at_hand, tiny_convolutions, tmp_path):
+    files, size = [str(tmp_path / f"{row}.png") for row in range(30)], np.random.default_rng(0).normal(size=30)
+    for file, picture in zip(files, photos(30)[0], strict=True):
+        Image.fromarray(picture).save(file)
+    y = size + np.random.default_rng(1).normal(0, 0.2, 30)
+    assert Regressor(effort="quick", engine="torch", **FAST).fit({"photo": files, "size": size}, y).encoder_ is None
+
+
+def test_large_pictures_lose_it_where_pixels_do_better(at_hand, tiny_convolutions, monkeypatch):
     """An encoder that sees nothing stands for one that was made for other pictures."""
     monkeypatch.setattr(Embedder, "by_patch", lambda _, pixels: torch.ones(len(pixels), 1, 1, 4))
-    monkeypatch.setitem(options.EFFORTS, "quick", options.Effort((6, 6), 8, 1, 1e9, 10))
-    monkeypatch.setattr(options, "FEWEST_STEPS", 1)
     model = Classifier(effort="quick", engine="torch", **FAST).fit(*photos(60))
     assert model.encoder_ is None and "does not clearly help" in model.encoder_reason_
 

@@ -24,6 +24,7 @@ Learn = Callable[[Dataset, Settings, Progress], FitResult]
 # Shares of the constant prediction's loss.
 SOLVED = 0.05  # below it, nothing is left for an encoder to gain
 STRONG = 0.25  # below it, an encoder has understood the photos
+TELLING = 0.2  # of the importances. With less, a low loss is the work of other columns.
 FEW_PHOTOS = 1_000  # with more, networks from scratch may catch up, and trying one adds little to the wait
 FAR_AHEAD = 0.7  # of the loss of a quick network from scratch. Longer training seldom closes such a gap.
 
@@ -60,8 +61,9 @@ def learn_with_encoders(
 
 def _is_unrivalled(result: FitResult, data: Dataset, settings: Settings, learn: Learn) -> bool:
     """Whether to spare the minutes that it takes to learn the photos from scratch."""
-    left = _loss_left(result)
-    if left < STRONG and len(data.rows) <= FEW_PHOTOS:
+    left, photos = _loss_left(result), data.features.of_kind("picture")
+    are_used = data.features.only_pictures or sum(result.importances.get(each.column, 0) for each in photos) > TELLING
+    if are_used and left < STRONG and len(data.rows) <= FEW_PHOTOS:
         return True
     return left < FAR_AHEAD * _loss_left(learn(data, replace(settings, effort="quick"), unwatched))
 

@@ -13,18 +13,18 @@ _USUAL_ROWS = 512  # only a hint for the order of the weights
 _WITHOUT_BFLOAT16 = ("SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI")
 
 
-class PackedLinear(nn.Module):
-    """Multiplies in `dtype`, and takes and gives float32. So sums along the network's depth stay exact."""
+class PackedLinear(nn.Linear):
+    """Multiplies in `dtype`, and takes and gives float32, so that sums along the network's depth stay exact."""
 
     def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.weight = layer.weight  # some architectures look at it
+        super().__init__(layer.in_features, layer.out_features, device="meta")
+        self.weight, self.bias = layer.weight, layer.bias  # some architectures read them directly
         self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.to(dtype), _USUAL_ROWS)
-        self.bias = None if layer.bias is None else layer.bias.to(dtype)
+        self.packed_bias = None if layer.bias is None else layer.bias.to(dtype)
 
     def forward(self, values: Tensor) -> Tensor:
         values = values.to(self.packed.dtype)
-        return torch.ops.mkldnn._linear_pointwise(values, self.packed, self.bias, "none", [], "").float()
+        return torch.ops.mkldnn._linear_pointwise(values, self.packed, self.packed_bias, "none", [], "").float()
 
 
 def pack_linears(network: nn.Module) -> None:

@@ -74,7 +74,7 @@ class EmbeddedPicture(EmbeddingEncoder, PictureEncoder):
     @classmethod
     def extend(cls, plain: PictureEncoder, backbone: Backbone, thorough: bool) -> Self:
         config = backbone.config
-        size = [config.get("image_size", 224)] * 2
+        size = np.broadcast_to(config.get("image_size", 224), 2).tolist()
         if config.get("model_type", "").startswith("dinov2"):
             size = [config["patch_size"] * count for count in _grid(*plain.shape[1:], thorough=thorough)]
         return cls(plain.column, (3, *size), plain.low, plain.high, backbone=backbone)
