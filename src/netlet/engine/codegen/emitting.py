@@ -5,19 +5,27 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from netlet.engine.codegen import bfloat16
 from netlet.engine.codegen.assembly import Function, Value, constant, constants, first_lanes
 from netlet.engine.codegen.mathematics import Expansion
-from netlet.engine.ir.expressions import Buffer, Constant, Element, Expression, Position, Total, elements
-from netlet.engine.ir.indexing import CURSOR, STEP, Atom, Axis, Index, Quotient
+from netlet.engine.codegen.prefetching import Prefetch, prefetching
+from netlet.engine.ir.expressions import (
+    Buffer,
+    Constant,
+    Element,
+    Expression,
+    Label,
+    Position,
+    Total,
+    elements,
+)
+from netlet.engine.ir.indexing import Atom, Axis, Index, Quotient, dense_strides
 from netlet.engine.ir.program import COMBINE, Kernel, neutral
 from netlet.engine.passes import costs
 
-PARAMETERS = "ptr %table, i64 %step, i64 %cursor, i64 %part, i64 %parts"
 # The longest code that is unrolled, in instructions. Both trade speed for compile time: estimates, not measured.
 _UNROLLED_ENDING = 160
 _UNROLLED_SUM = 48
-Locations = Mapping[Buffer, tuple[int, int]]
-"""Each buffer's entry in the table of addresses, and its offset in bytes from there."""
 
 
 class _Turn(NamedTuple):
@@ -61,11 +69,15 @@ class _Evaluation:
             return self.function.load(
                 pointer, value.dtype, width, valid, pinned=value.buffer in self.writer.kernel.written
             )
+        if isinstance(value, Label):
+            return self.function.cast(self.writer.labels[value.number], value.dtype)
         if isinstance(value, Position):
             return self.number(value.place[0], value.dtype)
         operands = [self.value(operand) for operand in value.operands]
         if value.operation == "cast":
             return self.function.cast(operands[0], value.dtype)
+        if value.operation == "pair":
+            return bfloat16.pair(self.function, *operands)
         if value.operation == "bits":
             return self.function.convert("bitcast", operands[0], value.dtype)
         return self.function.operate(value.operation, *operands)
@@ -108,22 +120,24 @@ class _Evaluation:
 
     def address(self, element: Element, *, scalar: bool = False) -> tuple[Value, int]:
         """One pointer or a vector of them, and how many elements they stand for."""
-        (offset,), pointer = element.place, self.writer.base(element.buffer)
+        (offset,), pointer = element.place, self.writer.bases[element.buffer]
         slope = offset.slope(self.lane) if self.lane and not scalar else 0
         if slope not in (0, 1):
             return self.function.offset(pointer, element.dtype, self.number(offset, "int64")), self.lanes
         parts, shift = self._terms(offset)
-        for part in [*parts, constant(shift)]:
+        for part in [*parts, constant(shift)] if shift else parts:
             pointer = self.function.offset(pointer, element.dtype, part)
         return pointer, self.lanes if slope else 1
 
 
 class KernelWriter:
-    def __init__(self, kernel: Kernel, lanes: int, locations: Locations, declarations: dict[str, None]) -> None:
-        self.schedule, self.lanes, self.locations = kernel.schedule, lanes, locations
+    def __init__(
+        self, kernel: Kernel, lanes: int, function: Function, bases: Mapping[Buffer, Value], labels: Mapping[int, Value]
+    ) -> None:
+        self.schedule, self.lanes, self.function = kernel.schedule, lanes, function
+        self.bases, self.labels = bases, labels
         self.kernel = kernel.rewritten(Expansion())
-        self.function = Function(declarations)
-        lane = self.kernel.lane
+        self.prefetching, lane = prefetching(self.kernel, lanes), self.kernel.lane
         slopes = [(x.buffer.slot, x.place[0].slope(lane)) for x in self.kernel.loads] if lane else []
         # Where every access may run into padding, the last vector needs no code of its own.
         self.overruns = (
@@ -132,17 +146,9 @@ class KernelWriter:
             and all(slope == 0 or (slope == 1 and not slot) for slot, slope in slopes)
         )
 
-    def text(self, name: str) -> str:
-        start: Tile = {STEP: [_Turn(Value("%step", "int64"))], CURSOR: [_Turn(Value("%cursor", "int64"))]}
-        self._nest(self.kernel.axes, start, self._tile)
-        return self.function.text(f"internal void @{name}({PARAMETERS})")
-
-    def base(self, buffer: Buffer) -> Value:
-        entry, offset = self.locations[buffer]
-        pointer = self.function.load(
-            self.function.offset(Value("%table", "pointer"), "pointer", constant(entry)), "pointer"
-        )
-        return self.function.offset(pointer, "uint8", constant(offset))
+    def write(self, given: Mapping[Axis, Value]) -> None:
+        """`given` has the axes whose loops are outside the kernel."""
+        self._nest(self.kernel.axes, {axis: [_Turn(value)] for axis, value in given.items()}, self._tile)
 
     def _nest(
         self,
@@ -194,32 +200,34 @@ class KernelWriter:
         if self.kernel.across:
             self._transpose(tile)
         elif not self.kernel.term:
+            self._fetch(self.prefetching.at_each_point, _points(tile))
             self._finish(_points(tile)[0], None)
         elif self.kernel.lane in self.kernel.reduced:
             self._finish_across_lanes(tile, self._reduce(tile))
         else:
-            if self.schedule.parallel or self.schedule.streams:
-                self._claim(tile)
+            self._fetch(self.prefetching.before_sums, _points(tile))
             self._finish_tile(tile, self._reduce(tile))
 
-    def _claim(self, tile: Tile) -> None:
-        """Ask for the cache lines that the tile will write, so that they arrive while its sums are being made."""
-        lane = self.kernel.lane
-        for point, store in itertools.product(_points(tile), self.kernel.stores):
-            if lane and store.target.place[0].slope(lane) == 1 and point[lane].shift % 16 == 0:
-                self.function.prefetch(_Evaluation(self, point).address(store.target)[0], to_write=True)
+    def _fetch(self, wanted: Sequence[Prefetch], points: Sequence[Point]) -> None:
+        for (element, ahead, to_write), point in itertools.product(wanted, points):
+            if self.kernel.lane and point[self.kernel.lane].shift % 16 == 0:  # once for each cache line
+                pointer, _ = _Evaluation(self, point).address(element)
+                self.function.prefetch(self.function.offset(pointer, element.dtype, constant(ahead)), to_write=to_write)
 
-    def _fetch_ahead(self, points: Sequence[Point]) -> None:
-        """A window over many channels reads more streams than the processor's own prefetcher can follow."""
-        lane, term = self.kernel.lane, self.kernel.term
-        if not (term and lane and lane in self.kernel.axes and len(self.kernel.reduced) > 1):
-            return
-        next_tile = constant(self.lanes * self.schedule.tile.get(lane, 1))
-        for load, point in itertools.product(elements([term]), points):
-            far = load.place[0].slope(lane) == 1 and costs.touched(self.kernel, load) > costs.CACHE
-            if far and point[lane].shift % 16 == 0:
-                pointer, _ = _Evaluation(self, point).address(load)
-                self.function.prefetch(self.function.offset(pointer, load.dtype, next_tile))
+    def _fetch_streams(self, point: Point, nest: Sequence[Axis]) -> None:
+        """Ask for the part of each stream that is as far into it as this point is into the kernel."""
+        widths = [self.schedule.tile.get(axis, 1) * (self.lanes if axis is self.kernel.lane else 1) for axis in nest]
+        counts = [-(-axis.extent // width) for axis, width in zip(nest, widths, strict=True)]
+        for stream in self.schedule.streams_ahead:
+            pointer, _ = _Evaluation(self, point).address(stream.start, scalar=True)
+            each = min(-(-stream.size // math.prod(counts)), 64)  # a cache line at most
+            for axis, width, stride in zip(nest, widths, dense_strides(counts), strict=True):
+                counter, _, shift, _ = point[axis]
+                turn = self.function.operate("add", counter or constant(0), constant(shift // width))
+                pointer = self.function.offset(
+                    pointer, "uint8", self.function.operate("multiply", turn, constant(stride * each))
+                )
+            self.function.prefetch(pointer, level=2)
 
     def _combined(self, first: Value, second: Value) -> Value:
         left, right = Expression("given", first.dtype), Expression("given", first.dtype)
@@ -240,12 +248,17 @@ class KernelWriter:
 
         def add_terms(inner: Tile, *sums: Value) -> list[Value]:
             here, results = {axis: inner[axis][0] for axis in axes}, list(sums)
-            self._fetch_ahead([point | here for point in points])
+            self._fetch(self.prefetching.at_each_term, [point | here for point in points])
+            self._fetch_streams(points[0] | here, [*kernel.axes, *axes])
             for number in order:
-                value = _Evaluation(self, points[number] | here).value(term)
-                if kernel.lane in here and here[kernel.lane].valid < width:
-                    value = self.function.operate("where", first_lanes(here[kernel.lane].valid, width), value, nothing)
-                results[number] = self._combined(sums[number], value)
+                evaluation = _Evaluation(self, points[number] | here)
+                if term.operation == "dot_pairs":
+                    total = bfloat16.add_products(self.function, sums[number], *map(evaluation.value, term.operands))
+                else:
+                    total = self._combined(sums[number], evaluation.value(term))
+                if kernel.lane in here and (valid := here[kernel.lane].valid) < width:
+                    total = self.function.operate("where", first_lanes(valid, width), total, sums[number])
+                results[number] = total
             return results
 
         axes = sorted(kernel.reduced, key=lambda a: a is kernel.lane)
@@ -307,7 +320,10 @@ class KernelWriter:
                     function.shuffle(vectors[0], vectors[0], lanes),
                     here.address(store.target, scalar=True),
                 )
-                function.store(value, pointer)
+                here.known[Total] = value
+                if store.target.buffer in self.kernel.read:  # it adds to what is there
+                    here.known[store.target.key] = function.load(pointer, value.dtype, value.width, pinned=True)
+                function.store(here.value(store.value), pointer)
 
     def _transpose(self, tile: Tile) -> None:
         function, (store,), lane, across = self.function, self.kernel.stores, self.kernel.lane, self.kernel.across
