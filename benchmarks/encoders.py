@@ -25,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer
 from transformers import AutoModel, AutoTokenizer
 
 from netlet import Classifier
-from netlet.encoders.pretrained.linears import has_bfloat16
+from netlet.encoders.pretrained.linears import has_fast_products
 from netlet.parallel.workers import limited_threads
 from netlet.pipeline.encoder_choice import ENGLISH, MULTILINGUAL, PHOTOS
 
@@ -98,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     folders = parser.parse_args().folders
-    switches = {"netlet": "1", "netlet, float32": "0"} if has_bfloat16() else {"netlet": "0"}
+    switches = {"netlet": "1", "netlet, float32": "0"} if has_fast_products() else {"netlet": "0"}
     print("| Set | Model | Accuracy | Log loss | Fit, s | Predict, s |\n|---|---|---:|---:|---:|---:|")
     for folder in folders:
         for name, switch in switches.items():

@@ -132,7 +132,7 @@ def test_it_sees_the_ends_of_oblong_photos(viewer, size, columns):
     assert Classifier(encoder=viewer, model="linear", **FAST).fit(pixels, labels).metrics_["accuracy"] == 1
 
 
-@pytest.mark.skipif(not linears.has_bfloat16(), reason="The processor has no bfloat16.")
+@pytest.mark.skipif(not linears.has_fast_products(), reason="The processor has no bfloat16.")
 def test_bfloat16_gives_nearly_the_same(photo_model, text_model, monkeypatch):
     monkeypatch.delenv("NETLET_BFLOAT16")
     for model, X in ((photo_model, photos(4)[0]), (text_model, texts(0, 4)[0])):

@@ -46,7 +46,7 @@ def _what_decided(view: View, places: np.ndarray) -> Block:
         light = np.asarray(Image.fromarray(patches).resize(picture.shape[:0:-1], Image.Resampling.BICUBIC))
         light = (light / max(np.quantile(patches, 0.85), 1e-9)).clip(0, 1)
         lit.append((picture * (_DARKEST + (1 - _DARKEST) * light)).astype(np.uint8))
-    caption = "The bright parts speak most for the class that it said, or raise the number most."
+    caption = "The bright parts speak most for the class or tag that it found likeliest, or raise the number most."
     return galleries.pictures("What decided", lit, labels, caption=caption)
 
 

@@ -19,7 +19,7 @@ _LONGEST = 400  # characters of one text
 
 
 def errors(view: View) -> list[Block]:
-    return _marked("The texts", view, mistakes.worst(view, _EXAMPLES))
+    return _marked("Most likely mislabelled", view, mistakes.worst(view, _EXAMPLES))
 
 
 def causes(view: View) -> list[Block]:

@@ -9,6 +9,8 @@ import os
 import torch
 from torch import Tensor, nn
 
+from netlet.engine.targets import has_bfloat16
+
 _USUAL_ROWS = 512  # only a hint for the order of the weights
 _WITHOUT_BFLOAT16 = ("SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI")
 
@@ -31,14 +33,14 @@ def pack_linears(network: nn.Module) -> None:
     """After this the network has no gradients, and cannot be exported."""
     if not _has_onednn():
         return
-    dtype = torch.bfloat16 if has_bfloat16() and os.environ.get("NETLET_BFLOAT16") != "0" else torch.float32
+    dtype = torch.bfloat16 if has_bfloat16() and has_fast_products() else torch.float32
     for name, layer in list(network.named_modules()):
         if type(layer) is nn.Linear:
             network.set_submodule(name, PackedLinear(layer, dtype))
 
 
-def has_bfloat16() -> bool:
-    """Whether the processor has instructions for it, and oneDNN may use them. Emulating them is slower than float32."""
+def has_fast_products() -> bool:
+    """Whether oneDNN runs on a processor recent enough for bfloat16, even if netlet is kept to float32."""
     is_allowed = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() not in _WITHOUT_BFLOAT16
     return (
         _has_onednn()

@@ -15,7 +15,7 @@ from netlet.encoders.base import Encoded
 from netlet.encoders.pictures import PictureEncoder
 from netlet.encoders.pretrained.backbone import Backbone, batch_rows, usable
 from netlet.encoders.pretrained.base import EmbeddingEncoder
-from netlet.encoders.pretrained.linears import has_bfloat16
+from netlet.encoders.pretrained.linears import has_fast_products
 from netlet.parallel.workers import Progress, unwatched
 
 # For DINOv2, which takes pictures of any size. By held-out loss 196 are as good as 256, and 121 nearly so. The fewest
@@ -121,7 +121,7 @@ class EmbeddedPicture(EmbeddingEncoder, PictureEncoder):
 
 def _grid(height: int, width: int, *, thorough: bool) -> tuple[int, int]:
     """Rows and columns of patches in the proportions of the usual picture, so that little of it is cropped."""
-    patches = THOROUGH_PATCHES if thorough else PATCHES if has_bfloat16() else FEWEST_PATCHES
+    patches = THOROUGH_PATCHES if thorough else PATCHES if has_fast_products() else FEWEST_PATCHES
     if height * width < KEPT_PIXELS / 2:
         patches = FEWEST_PATCHES
     shorter = round(math.sqrt(patches / min(max(height / width, width / height), _MOST_OBLONG)))
