@@ -85,16 +85,17 @@ def test_photos_get_one(at_hand, viewer):
 
 @pytest.fixture
 def tiny_convolutions(monkeypatch):
-    monkeypatch.setitem(options.EFFORTS, "quick", options.Effort((6, 6), 8, 1, 1e9, 5))
+    monkeypatch.setitem(options.EFFORTS, "quick", options.Effort((6, 6), 8, 1, 1e9, 3))
     monkeypatch.setattr(options, "FEWEST_STEPS", 1)
 
 
 def test_other_columns_do_not_earn_it_a_place(at_hand, tiny_convolutions, tmp_path):
-    files, size = [str(tmp_path / f"{row}.png") for row in range(30)], np.random.default_rng(0).normal(size=30)
-    for file, picture in zip(files, photos(30)[0], strict=True):
+    files, size = [str(tmp_path / f"{row}.png") for row in range(100)], np.random.default_rng(0).normal(size=100)
+    for file, picture in zip(files, photos(100)[0], strict=True):
         Image.fromarray(picture).save(file)
-    y = size + np.random.default_rng(1).normal(0, 0.2, 30)
-    assert Regressor(effort="quick", engine="torch", **FAST).fit({"photo": files, "size": size}, y).encoder_ is None
+    y = size + np.random.default_rng(1).normal(0, 0.2, 100)
+    model = Regressor(effort="quick", engine="torch", **FAST).fit({"photo": files, "size": size}, y)
+    assert model.encoder_ is None and "does not clearly help" in model.encoder_reason_
 
 
 def test_large_pictures_lose_it_where_pixels_do_better(at_hand, tiny_convolutions, monkeypatch):

@@ -62,8 +62,9 @@ def learn_with_encoders(
 def _is_unrivalled(result: FitResult, data: Dataset, settings: Settings, learn: Learn) -> bool:
     """Whether to spare the minutes that it takes to learn the photos from scratch."""
     left, photos = _loss_left(result), data.features.of_kind("picture")
-    are_used = data.features.only_pictures or sum(result.importances.get(each.column, 0) for each in photos) > TELLING
-    if are_used and left < STRONG and len(data.rows) <= FEW_PHOTOS:
+    if not data.features.only_pictures and sum(result.importances.get(each.column, 0) for each in photos) < TELLING:
+        return False
+    if left < STRONG and len(data.rows) <= FEW_PHOTOS:
         return True
     return left < FAR_AHEAD * _loss_left(learn(data, replace(settings, effort="quick"), unwatched))
 
