@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, progress_bar, writing
+from netlet.cli.console import CONTROL_CHARACTERS, note, print_json, printable, writing
 from netlet.cli.options import Cluster, Files, Force, Json, Machine, ModelPath, using, with_groups
+from netlet.data.progress_bars import progress_bar
 from netlet.errors import NetletError
 
 if TYPE_CHECKING:
