@@ -113,3 +113,12 @@ def test_a_vector_in_other_units():
     model = netlet.Regressor(model="linear").fit(pl.DataFrame({"place": vectors[:300]}), vectors[:300].sum(1))
     assert not drifted(model, pl.DataFrame({"place": vectors[300:]}))
     assert "other units" in drifted(model, pl.DataFrame({"place": 100 * vectors[300:]}))[0]["message"]
+
+
+def test_a_few_patients_with_many_rows_each_are_no_drift():
+    random = np.random.default_rng(0)
+    who = np.arange(400).repeat(10)
+    X = pl.DataFrame(random.normal(size=(400, 3))[who] + random.normal(0, 0.3, (4_000, 3)))
+    model = netlet.Regressor(model="linear").fit(X[:1_000], X[:1_000].sum_horizontal(), groups=who[:1_000])
+    assert sum(bool(drifted(model, X[first : first + 30])) for first in range(1_000, 4_000, 30)) <= 2
+    assert drifted(model, X[1_000:1_030] * 1_000) and drifted(model, X[1_000:] + 1.5)

@@ -15,6 +15,7 @@ from netlet.batches import CODES, NUMBERS, Batch
 from netlet.encoders.preprocessor import Preprocessor
 from netlet.findings import Finding, counted
 from netlet.sampling import subsample
+from netlet.tasks.base import ranks
 
 BINS = 8
 FENCE = 3  # times the range of nearly all values, beyond which a value is far out
@@ -24,6 +25,7 @@ FEWEST_ROWS, MOST_ROWS = 20, 2_000  # fewer show no distribution, and more show 
 LEAST_IMPORTANCE = 0.01
 LEAST_CHANGE = 0.25  # the share of the rows that must have moved to other bins, beyond chance
 MOST_DESCRIBED = 4
+MOST_ALIKE = 20  # rows; beyond this, even a change of units would go unnoticed
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Summary:
     levels: list[int]  # codes
     common: list[int]
     shares: list[float]
+    alike: float = 1.0  # how many rows tell no more than one, since those of a group are alike (the design effect)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,9 @@ class DriftMonitor:
     rows: int  # that they were made from
 
     @classmethod
-    def fit(cls, features: Preprocessor, batch: Batch, importances: Mapping[str, float]) -> "DriftMonitor":
+    def fit(
+        cls, features: Preprocessor, batch: Batch, importances: Mapping[str, float], groups: np.ndarray | None = None
+    ) -> "DriftMonitor":
         """A column whose importance is not known is the only one."""
         rows, summaries = subsample(np.arange(len(batch[NUMBERS])), 10 * MOST_ROWS), []
         for column in importances or features.places:
@@ -61,7 +66,8 @@ class DriftMonitor:
                 common = codes[np.argsort(-counts, kind="stable")][: np.sum(counts >= FEWEST_IN_LEVEL)].tolist()
                 levels, common = common[:BINS], common[BINS:]
             shares = _shares(values, edges, levels, common).round(4).tolist()
-            summaries.append(Summary(column, importances.get(column, 1.0), edges, levels, common, shares))
+            alike = 1.0 if groups is None else _design_effect(values, groups[rows])
+            summaries.append(Summary(column, importances.get(column, 1.0), edges, levels, common, shares, alike))
         return cls(features, sorted(summaries, key=lambda each: -each.importance), len(rows))
 
     def findings(self, batch: Batch) -> list[Finding]:
@@ -98,16 +104,17 @@ class DriftMonitor:
         """What has changed, in words, or nothing."""
         values = _signal(self.features, batch, summary.column, rows)
         old, new = np.array(summary.shares), _shares(values, summary.edges, summary.levels, summary.common)
+        seen, known = len(values) / summary.alike, self.rows / summary.alike
         # The mean and three standard deviations of what chance moves, for two samples of these sizes.
-        chance = (0.4 * np.sqrt(np.count_nonzero(old)) + 1) * np.sqrt(1 / len(values) + 1 / self.rows)
+        chance = (0.4 * np.sqrt(np.count_nonzero(old)) + 1) * np.sqrt(1 / seen + 1 / known)
         moved = np.abs(new - old).sum() / 2 > max(LEAST_CHANGE, LEAST_CHANGE / 2 + chance)
         # Against the filled cells alone: of a date or a text, all that is known is whether it is filled.
         usual = old[new.argmax()] / max(old[:-1].sum(), 1e-9)
-        rarely_all = min(0.97, 1e-6 ** (1 / min(len(values), self.rows)))  # below this share, all rows are no accident
+        rarely_all = min(0.97, 1e-6 ** (1 / min(seen, known)))  # below this share, all rows are no accident
         stuck = (values == values[0]).all() and (summary.edges or values[0] > 0) and usual < rarely_all
         ends = [0, -2] if summary.edges else []
-        far = new[ends].sum() > 3 * old[ends].sum() + max(0.03, 3 / len(values), 3 / self.rows)
-        blanker = new[-1] - old[-1] > max(LEAST_CHANGE, 2 * np.sqrt(1 / len(values) + 1 / self.rows))
+        far = new[ends].sum() > 3 * old[ends].sum() + min(max(0.03, 3 / seen, 3 / known), 0.9)
+        blanker = new[-1] - old[-1] > max(LEAST_CHANGE, 2 * np.sqrt(1 / seen + 1 / known))
         emptied = new[-1] == 1 and old[-1] < rarely_all
         if blanker or emptied or (moved and np.abs(new - old).argmax() == len(new) - 1):
             return f"has no usable value in {new[-1]:.0%} of them, against {old[-1]:.0%} in training"
@@ -140,6 +147,13 @@ def _signal(features: Preprocessor, batch: Batch, column: str, rows: np.ndarray)
         return np.where(values == features.blank_codes[codes[0]], -1, values)
     encoder = next(each for each in features.encoders if each.column == column)
     return encoder.signal(batch[encoder.input_name], rows)
+
+
+def _design_effect(values: np.ndarray, groups: np.ndarray) -> float:
+    """How many times the variance of the values' mean rank is what it would be for independent rows (Kish, 1965)."""
+    centred, places = ranks(values) - 0.5, np.unique(groups, return_inverse=True)[1]
+    effect = np.square(np.bincount(places, centred)).sum() / (np.square(centred).sum() + 1e-12)
+    return round(float(np.clip(effect, 1, MOST_ALIKE)), 1)
 
 
 def _edges(values: np.ndarray) -> list[float]:

@@ -37,7 +37,7 @@ def choose_encoders(data: Dataset, settings: Settings, searching: bool) -> Choic
     encoders = [each for each in data.features.encoders if each.has_own_input]
     if not encoders:
         return Choice()
-    if searching or _shapes_the_network(settings):
+    if searching or settings.shapes_the_network:
         return Choice(reason="the options given are for networks that learn from scratch")
     choice = Choice()
     for encoder in encoders:
@@ -54,12 +54,6 @@ def choose_encoders(data: Dataset, settings: Settings, searching: bool) -> Choic
         else:
             choice.sources[encoder.column] = source
     return choice
-
-
-def _shapes_the_network(settings: Settings) -> bool:
-    names = ("hidden", "activation", "optimizer", "lr", "epochs", "batch_size")
-    chosen = any(getattr(settings, name) is not None for name in names)
-    return chosen or settings.model != "auto" or bool(settings.options)
 
 
 def _are_large(sample: Pictures) -> bool:

@@ -27,7 +27,7 @@ from netlet.pipeline.importance import importances
 from netlet.pipeline.pretrained import learn_with_encoders
 from netlet.pipeline.racing import cross_validate
 from netlet.pipeline.result import FitResult
-from netlet.pipeline.rows import Roles
+from netlet.pipeline.rows import Roles, group_numbers
 from netlet.pipeline.search import Search
 from netlet.pipeline.splitting import split_rows
 from netlet.settings import Settings, thread_count
@@ -108,7 +108,9 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
         *data.findings,
     ]
     shares = importances(data, assessed.results, strengths, validator.run_options)
-    task, drift = data.task.calibrated(assessed.evidence(shares)), DriftMonitor.fit(data.features, data.batch, shares)
+    task = data.task.calibrated(assessed.evidence(shares))
+    units = group_numbers(data.X[entities]) if entities else data.rows.groups
+    drift = DriftMonitor.fit(data.features, data.batch, shares, units)
     model = assemble(validator, task, drift, results, kept)
     if entities:  # so that `evaluate` knows them
         model = replace(model, preprocessor=replace(data.features, roles={"groups": entities}))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from netlet.evaluation.splits import Fold
+from netlet.learners.base import Plan
 from netlet.parallel.workers import Progress
 from netlet.pipeline.cross_validation import CrossValidator, FoldResult, blend, stacked
 from netlet.tasks.losses import Loss
@@ -22,17 +23,17 @@ def cross_validate(validator: CrossValidator, folds: Sequence[Fold], progress: P
         return validator.train(folds, progress)
     share = 2 * count / (len(folds) + count)  # about half of the variants go on
     first = validator.train(folds[:count], lambda done: progress(share * done))
-    places = _helpful(first, learner.task.loss, learner.plan.least_gain)
+    places = _helpful(first, learner.task.loss, learner.plan, sure=count == 1)
     rest = validator.train(
         folds[count:], lambda done: progress(share + (1 - share) * done), dict.fromkeys(places, 1.0), 2
     )
     return first + rest
 
 
-def _helpful(results: Sequence[FoldResult], loss: Loss, least_gain: float) -> list[int]:
-    """Take out one variant after another, while the blend's loss surely rises by less than the share `least_gain`.
+def _helpful(results: Sequence[FoldResult], loss: Loss, plan: Plan, sure: bool) -> list[int]:
+    """Take out one variant after another, while the blend's loss surely rises by less than the plan's least gain.
 
-    One network always stays.
+    One network always stays. Where there are rows enough to be `sure` which are best, only about half stay.
     """
     places, neutral = results[0].places, results[0].job.neutral
     outputs, target, weight = stacked(results, places)
@@ -44,7 +45,8 @@ def _helpful(results: Sequence[FoldResult], loss: Loss, least_gain: float) -> li
         factors = blend(loss, outputs[some], neutral, target, weight)
         return weight * loss.with_gradient((neutral + np.tensordot(factors, outputs[some] - neutral, 1)).T, target)[0]
 
-    whole = losses(places)
+    whole, most = losses(places), (len(places) + 1) // 2 if sure else len(places)
+    allowed = plan.least_gain * whole.mean() * (2 if loss.is_quadratic else 1)  # people compare that one's root
 
     def harm(some: list[int]) -> float:
         change = losses(some) - whole
@@ -52,7 +54,7 @@ def _helpful(results: Sequence[FoldResult], loss: Loss, least_gain: float) -> li
 
     while fewer := [rest for place in places if networks & set(rest := [each for each in places if each != place])]:
         least, best = min((harm(each), each) for each in fewer)
-        if least > least_gain * whole.mean() * (2 if loss.is_quadratic else 1):  # its root is what people compare
+        if least > allowed and len(places) <= most:
             break
         places = best
     return places

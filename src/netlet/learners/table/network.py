@@ -30,6 +30,7 @@ MOST_EMBEDDED_NUMBERS = 300
 USUAL_BATCH, USUAL_WIDTH = 128, 96  # for which the steps and the rates are stated
 MANY_INPUTS = 250
 SMALL_TABLE, DOUBTFUL_ROWS = 10_000, 5
+ROWS_FOR_BFLOAT16 = 3_000  # with fewer, the products are too little of a fit for it to matter
 LARGE_TABLE = 40_000  # rows, from which batches are twice the usual size
 # Training rows, and the multiple of the stated steps that they get. Between these, it follows a power law.
 GROWTH = {300: 0.2, 4_000: 1, 20_000: 2.4, 120_000: 22, 1_000_000: 80, 10_000_000: 250}
@@ -99,8 +100,16 @@ def _schedule(job: Job, chosen: TableOptions, settings: Settings) -> Schedule:
     multiple = np.exp(np.interp(np.log(rows), np.log([*GROWTH]), np.log([*GROWTH.values()])))
     steps = math.ceil(max(chosen.steps * multiple * USUAL_BATCH / wanted, rows / batch_size))
     smoothing = _smoothing(len(job.target))
+    precision = "bfloat16" if len(job.target) >= ROWS_FOR_BFLOAT16 else "float32"
     return Schedule(
-        steps, batch_size, chosen.checks, chosen.patience, CROWDING, always_compiles=True, smoothing=smoothing
+        steps,
+        batch_size,
+        chosen.checks,
+        chosen.patience,
+        CROWDING,
+        always_compiles=True,
+        smoothing=smoothing,
+        precision=precision,
     )
 
 

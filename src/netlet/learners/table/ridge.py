@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from netlet.batches import TABLE
 from netlet.learners.base import Job, Learner, Trained
@@ -67,7 +68,10 @@ def _leave_one_out(design: np.ndarray, signals: np.ndarray, shares: np.ndarray) 
 
 
 def _logit_scale(task: Task, guesses: np.ndarray, neutral: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+    """Labels are smoothed as by Platt (1999), or a table with no mistakes would make it endlessly sure."""
+
     def loss(scale: float) -> float:
-        return weight @ task.loss.with_gradient((neutral + scale * guesses).T, target)[0] + scale**2 / 200
+        outputs = torch.from_numpy(neutral + scale * guesses)
+        return weight @ task.loss.of_tensors(outputs, torch.from_numpy(target), 2 / (len(target) + 2)).numpy()
 
     return min(np.geomspace(0.25, 32, 22), key=loss)
