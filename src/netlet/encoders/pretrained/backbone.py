@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 
 from netlet.encoders.pretrained.hub import CONFIG, INPUT_FILES, WEIGHTS, locate
-from netlet.engine.targets import has_bfloat16
+from netlet.encoders.pretrained.linears import pack_linears
 from netlet.errors import NetletError
 from netlet.system import import_extra
 
@@ -51,16 +51,18 @@ class Backbone:
 
     @cached_property
     def network(self) -> Any:
-        narrow = has_bfloat16() and torch.backends.mkldnn.is_available()  # PyTorch's other kernels only emulate it
-        return self.built(torch.bfloat16 if narrow else torch.float32)
+        """The fastest form for this processor."""
+        pack_linears(network := self.built())
+        return network
 
-    def built(self, dtype: torch.dtype) -> Any:
+    def built(self) -> Any:
+        """A plain float32 module."""
         transformers = import_extra("transformers", "pretrained")
         weights = {name: torch.from_numpy(values) for name, values in self.weights.items()}
         with usable(self.name), _quiet(transformers), torch.random.fork_rng(devices=[]), torch.inference_mode(False):
             config = transformers.AutoConfig.for_model(**_without_code(self.config))
             network, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
-                None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True
+                None, config=config, state_dict=weights, dtype=torch.float32, output_loading_info=True
             )
         if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name and "mask_" not in name):
             raise NetletError(f"The encoder {self.name} lacks some of its weights, such as {missing[0]}.")
