@@ -8,13 +8,14 @@ from typing import Any, Self
 
 import polars as pl
 
-from netlet.cli.console import note, print_json, progress_bar, say, writing
+from netlet.cli.console import note, print_json, say, writing
 from netlet.cli.options import Files
 from netlet.cli.sources import DataSource, read_source
 from netlet.cli.summary import paragraph, show_findings, show_table
 from netlet.columns.specs import match_column
 from netlet.data.destinations import FORECAST_MODEL, PREDICTIONS, REPORT, check_output, companion
 from netlet.data.output import check_table_format, write_table
+from netlet.data.progress_bars import progress_bar
 from netlet.data.stored import Table
 from netlet.errors import NetletError
 from netlet.findings import as_dicts, counted, quoted
