@@ -2,7 +2,8 @@
 
 python benchmarks/honesty.py SPLITS [SORT ...] [--seeds 20] [--first-seed 0] [--workers 2]
 
-SPLITS has a folder for each real table, with train.csv and test.csv. Every fit has the default settings.
+SPLITS has a folder for each real table, with train.csv and test.csv. Fits have the default settings, except
+that texts get no pretrained encoder, which would take hours on so many fresh rows.
 """
 
 import argparse
@@ -25,7 +26,7 @@ BATCHES = (30, 300, None)  # the sizes in which fresh rows are offered to the ch
 def run(folder, name, seed):
     warnings.simplefilter("ignore")
     case = sorts(folder)[name](np.random.default_rng([zlib.crc32(name.encode()), seed]))
-    model = (netlet.Classifier if case.classes else netlet.Regressor)(random_state=seed, n_jobs=1)
+    model = (netlet.Classifier if case.classes else netlet.Regressor)(encoder="none", random_state=seed, n_jobs=1)
     model.fit(case.X[: case.rows], case.y[: case.rows], **case.roles)
     X, y, key = case.X[case.rows :], case.y[case.rows :], "accuracy" if case.classes else "rmse"
     truth, scores = model.evaluate(X, y).scores.metrics, model.scores_

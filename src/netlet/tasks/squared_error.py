@@ -6,6 +6,8 @@ import numpy as np
 
 from netlet.tasks.losses import RESTRAINT, Hints, Loss, TargetScaler
 
+WILD_MISS = 3.0  # times the usual error; from 2.5 to 6 did about as well on the held-out rows of 21 tables
+
 
 class SquaredError(Loss):
     name = "scaled squared error"
@@ -44,7 +46,9 @@ class SquaredError(Loss):
         return np.square(errors).sum(0) / 2, errors
 
     def blend(self, outputs: np.ndarray, neutral: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The factors are at least 0, and their sum is 1."""
+        """The factors are at least 0, and sum to 1. A few rows that all members miss by far do not decide them."""
+        misses = np.square(outputs - target).mean((0, 2)) + 1e-300
+        weight = weight * np.minimum(WILD_MISS**2 * np.average(misses, weights=weight) / misses, 1)
         errors = ((outputs - target) * np.sqrt(weight)[:, None]).reshape(len(outputs), -1)
         products = errors @ errors.T / max(np.square(errors).mean(1).min(), 1e-12) + RESTRAINT * np.eye(len(outputs))
         factors, used = np.zeros(len(outputs)), np.ones(len(outputs), bool)

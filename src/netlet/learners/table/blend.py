@@ -17,6 +17,7 @@ from netlet.settings import Settings
 from netlet.tasks.base import Task
 
 LEAST_GAINS = {"quick": 0.0, "normal": 0.006, "best": 0.001}
+COSTLY_ROWS = 14_000  # with fewer, a member is so soon trained that it need gain less
 _TRAINERS: dict[type, Callable[[Learner, Job, Progress], Trained]] = {BoostingOptions: boost, RidgeOptions: solve_ridge}
 
 
@@ -26,11 +27,12 @@ class BlendLearner(TableLearner):
         return not (settings.shapes_the_network or TrendLearner.suits(settings, task, features))
 
     def design(self, batch: Batch) -> tuple[Plan, Sequence[Any]]:
-        (plan, networks), effort = super().design(batch), self.settings.effort
+        (plan, networks), effort, rows = super().design(batch), self.settings.effort, len(batch[NUMBERS])
         self.networks, others = len(networks), list[Any]([RidgeOptions()])
         if effort != "quick" and self.task.outputs <= MOST_OUTPUTS and is_known_processor():
-            others.insert(0, BoostingOptions.for_table(len(batch[NUMBERS]), thorough=effort == "best"))
-        return replace(plan, least_gain=LEAST_GAINS[effort]), [*networks, *others]
+            others.insert(0, BoostingOptions.for_table(rows, thorough=effort == "best"))
+        least_gain = LEAST_GAINS[effort] * min(rows / COSTLY_ROWS, 1) ** 0.5
+        return replace(plan, least_gain=least_gain), [*networks, *others]
 
     def train(self, job: Job, progress: Progress) -> Trained:
         return _TRAINERS.get(type(job.options), TableLearner.train)(self, job, progress)
