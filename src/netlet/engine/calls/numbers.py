@@ -31,6 +31,10 @@ class Numbers:
         self.tensors: dict[int, tuple[Compute, Tensor]] = {}  # by the id of the number
         self._derived: dict[Hashable, Number] = {}
 
+    @property
+    def has_stand_ins(self) -> bool:
+        return bool(self._derived)
+
     def enter(self, value: Any, *, varies: bool = True, late: bool = False) -> Any:
         """The next of a call's numbers. A `late` one is known only after the call, as is the result of `.item()`."""
         compute = operator.itemgetter(self.count)

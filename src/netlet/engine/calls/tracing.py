@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,7 +80,7 @@ def trace_call(call: Call, judge: Judge | None) -> TracedCall:
     keeps_gradients = torch.is_grad_enabled()
     with torch.inference_mode(False), torch.set_grad_enabled(keeps_gradients):
         stepping = Stepping(PythonState(roots))
-        first = _CallTracing(call, roots, stepping, judge).run()
+        first = _CallTracing(call, roots, stepping, judge).run(first=True)
         if judge:
             judge.decide()
         first.trace.confirm(_CallTracing(call, roots, stepping).run().trace, first.given)
@@ -109,7 +109,8 @@ class _Interceptor(Interceptor):
                 self.items.append(args[0].detach().clone())
                 return self.numbers.enter(args[0].detach().reshape(()).tolist(), late=True)
         parts: list[Any] = []
-        map_nested(parts.append, (args, kwargs))
+        if self.numbers.has_stand_ins:
+            map_nested(parts.append, (args, kwargs))
         if Number in map(type, parts) and not function.__name__.startswith("_foreach_"):
             if (result := self.numbers.call(function, args, kwargs)) is not None:
                 return result
@@ -159,7 +160,7 @@ class _CallTracing:
         self.outputs: list[Tensor] = []
         self.old_gradients: dict[Tensor, Tensor | None] = {}  # copies, by their holders
 
-    def run(self) -> TracedCall:
+    def run(self, *, first: bool = False) -> TracedCall:
         args, kwargs = replaced((self.call.args, self.call.kwargs), self._stand_in)
         with ExitStack() as stack:
             for place in self.call.places:
@@ -174,7 +175,7 @@ class _CallTracing:
             versions = [_version(x) for x in self.reached]
 
             def step() -> Any:
-                with refusing_effects(tracer.interceptor.refuse):
+                with refusing_effects(tracer.interceptor.refuse) if first else nullcontext():
                     return self.call.function(*args, **kwargs)
 
             # Whether only the first call changes Python's objects is for the caller to find out, by making that call.

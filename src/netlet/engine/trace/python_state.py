@@ -40,6 +40,8 @@ _VALUES = (
     np.generic,
     np.dtype,
 )
+_USUALLY_EMPTY = {dict, collections.OrderedDict, set}
+_CONTAINERS = (dict, list, set, collections.deque, tuple, frozenset)
 _EMPTY_BASES = (object, abc.ABC, typing.Generic)  # which read no attribute of their own accord
 _REFLECTION = {"getattr", "setattr", "vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple", "copy"}
 _REFLECTION |= {"deepcopy", "replace", "__getattribute__"}
@@ -152,6 +154,10 @@ class PythonState:
                 self._describe(type(thing), repr(thing) if isinstance(thing, float | np.generic) else thing)
             elif id(thing) in self._seen:
                 self._describe("again", self._seen[id(thing)][0])
+            elif type(thing) in _USUALLY_EMPTY and not thing:  # most of what a module holds, so it gets a short cut
+                self._seen[id(thing)] = len(self._seen), thing
+                self.watches.container(name, thing)
+                self._describe(type(thing))
             else:
                 self._seen[id(thing)] = len(self._seen), thing
                 pending.extend(self._visit(name, thing))
@@ -167,7 +173,7 @@ class PythonState:
 
     def _visit(self, name: str, thing: Any) -> Found:
         """Watch `thing`, and yield what it leads to."""
-        if isinstance(thing, dict | list | set | collections.deque | tuple | frozenset):
+        if isinstance(thing, _CONTAINERS):
             yield from self._visit_container(name, thing)
             return
         self.may_draw |= _package(thing) in _DRAWING
@@ -259,8 +265,8 @@ class PythonState:
             self.description = None
             return
         yield from self._visit_class(kind, made=False)
-        slots = [name for base in kind.__mro__ for name, x in vars(base).items() if _is_slot(name, x)]
-        yield from self._visit_attributes(thing, slots)
+        for base in (base for base in kind.__mro__ if "__slots__" in vars(base)):
+            yield from self._visit_attributes(thing, [name for name, x in vars(base).items() if _is_slot(name, x)])
         if isinstance(thing, optim.Optimizer):
             self.optimizers.append(thing)
         elif isinstance(thing, optim.lr_scheduler.LRScheduler):

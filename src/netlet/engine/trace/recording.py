@@ -127,13 +127,15 @@ def _holds_tensor(thing: Any) -> bool:
 
 
 def map_nested(function: Callable[[Any], Any], thing: Any) -> Any:
-    if isinstance(thing, dict):
+    kind = type(thing)
+    if kind is dict:
         return {key: map_nested(function, value) for key, value in thing.items()}
-    if isinstance(thing, list | tuple) and not isinstance(thing, TensorView | Scalar):
+    if kind is list or kind is tuple or kind is torch.Size:
         return [map_nested(function, item) for item in thing]
     return function(thing)
 
 
+@functools.cache
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -226,7 +228,10 @@ class Recorder(TorchDispatchMode):
         self.on_operation(operation)
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        with torch._C.DisableTorchFunction():  # or, in a backward pass, the Interceptor would see each look at a tensor
+            return self._record(operator, args, kwargs or {})
+
+    def _record(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = operator._opname
         if name in ("_local_scalar_dense", "equal", "is_nonzero"):
             for tensor in args:
