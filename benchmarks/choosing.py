@@ -32,7 +32,8 @@ def perceptron(inputs, width):
 JOBS = {
     "lstm": (Reader, (640, 96, 8), 32, 20, 1, 0),
     "one_step_a_call": (lambda: perceptron(4, 64), (128, 4), 128, 1, 1000, 0),
-    "validation": (lambda: perceptron(10, 16), (100, 10), 100, 3000, 1, 50),
+    "validation": (lambda: perceptron(10, 16), (100, 10), 100, 5000, 1, 50),
+    "validation_sgd": (lambda: nn.Linear(2, 4), (100, 2), 100, 10_000, 1, 50),
     "too_large": (lambda: perceptron(1000, 3000), (1000, 1000), 1000, 12, 1, 0),
     **{f"{steps}_steps": (lambda n=steps: perceptron(30, 40 + n // 100), (640, 30), 64, steps // 10, 1, 0) for steps in (10, 100, 300, 1000, 3000)},
 }
@@ -56,7 +57,8 @@ def plain_fit(module, X, y, *, loss, optimizer, batch_size, epochs, validation):
 def seconds(name, fit):
     build, shape, batch_size, epochs, calls, held = JOBS[name]
     module, X, y = build(), torch.randn(shape), torch.randint(4, shape[:1])
-    options = {"loss": F.cross_entropy, "optimizer": torch.optim.Adam(module.parameters()), "batch_size": batch_size}
+    optimizer = (torch.optim.SGD if name.endswith("sgd") else torch.optim.Adam)(module.parameters())
+    options = {"loss": F.cross_entropy, "optimizer": optimizer, "batch_size": batch_size}
     began = time.process_time()
     for _ in range(calls):
         history = fit(module, X, y, epochs=epochs, validation=(X[:held], y[:held]) if held else None, **options)

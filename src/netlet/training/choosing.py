@@ -6,6 +6,7 @@ Only the job's size counts, never a clock or what the cache holds, so that a see
 import itertools
 import sys
 import warnings
+from collections.abc import Callable
 from traceback import walk_stack
 
 from netlet.engine.trace.recording import Operation
@@ -28,9 +29,9 @@ def check_engine(engine: str) -> None:
         raise NetletError(f"engine must be one of {', '.join(ENGINES)}; got {engine!r}")
 
 
-def worth_a_trace(steps: float | None, size: float) -> bool:
+def worth_a_trace(steps: float | None, size: Callable[[], float]) -> bool:
     """A trace costs several steps in PyTorch, so the shortest jobs are left to it unseen."""
-    return steps is None or steps >= (_FEWEST_STEPS_IF_SMALL if size < _SMALL_STEP else _FEWEST_STEPS)
+    return steps is None or steps >= _FEWEST_STEPS_IF_SMALL or (steps >= _FEWEST_STEPS and size() >= _SMALL_STEP)
 
 
 class Estimate:

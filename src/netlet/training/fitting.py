@@ -18,7 +18,7 @@ from netlet.training.eager import parameter_groups
 from netlet.training.objectives import own_loss
 from netlet.training.optimizers import as_optimizers
 from netlet.training.schedulers import Scheduling
-from netlet.training.trainer import Trainer
+from netlet.training.trainer import Trainer, in_order
 from netlet.training.validation import Validation
 
 # When no one waits for the end of an epoch, these bound the order's and the schedule's memory. Not measured.
@@ -151,7 +151,7 @@ def _train(
     elif data.shuffle:
         order = trainer.shuffled(data.rows, epochs)
     else:
-        order = np.broadcast_to(data.rows, (epochs, len(data.rows)))
+        order = in_order(data.rows, epochs)
     return trainer.run(order[:, : data.rows_a_pass], schedule)
 
 
@@ -165,10 +165,10 @@ def _planned_steps(data: TrainingData, epochs: int) -> int | None:
 
 
 def _warn_of_nan(losses: np.ndarray, history: History) -> bool:
-    if not (is_nan := np.isnan(losses)).any():
+    if not math.isnan(losses.max()):
         return False
     warn(
-        f"the loss is NaN at step {len(history.losses) + is_nan.argmax() + 1}, and the weights may now be too. "
+        f"the loss is NaN at step {len(history.losses) + losses.argmax() + 1}, and the weights may now be too. "
         "Look for NaN in the data, a log or a root of a negative number, or too high a learning rate."
     )
     return True

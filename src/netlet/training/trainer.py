@@ -78,7 +78,7 @@ class Trainer:
             self._refuse(Unprofitable(f"the engine runs on the CPU, and the device is {self.device}"))
         elif self._stepwise.searches or not self.inputs:
             self._compile_each_step(precision)
-        elif engine == "auto" and not worth_a_trace(planned_steps, self._step_size(module)):
+        elif engine == "auto" and not worth_a_trace(planned_steps, lambda: self._step_size(module)):
             self.reason = TOO_SHORT
 
     @property
@@ -93,7 +93,7 @@ class Trainer:
     def shuffled(self, rows: np.ndarray, passes: int) -> np.ndarray:
         """An order for `run`: a shuffled line of `rows` for each pass. Rows that fill only one batch keep their order."""
         if len(rows) <= self.batch_size:
-            return np.broadcast_to(rows, (passes, len(rows)))
+            return in_order(rows, passes)
         try:
             self._weigh(rows)
         except NotCompilable as refusal:
@@ -166,7 +166,7 @@ class Trainer:
         calls = self._planned_steps
         if calls is not None and self._stepwise.searches:
             calls *= self._stepwise.optimizers[0].param_groups[0]["max_iter"]
-        if self._wanted == "auto" and not worth_a_trace(calls, math.inf):
+        if self._wanted == "auto" and not worth_a_trace(calls, lambda: math.inf):
             self.reason = TOO_SHORT
         else:
             self._compiled_step = CompiledFunction(self._stepwise.function, self._wanted, precision, calls)
@@ -181,10 +181,11 @@ class Trainer:
     def _checked(self, order: np.ndarray) -> np.ndarray:
         order = np.atleast_2d(np.asarray(order))
         distinct = order[:1] if order.strides[0] == 0 else order
+        distinct = np.ascontiguousarray(distinct, np.int64)
         rows = min(len(x) for x in [*self.inputs, *self.targets])
-        if order.size and not 0 <= distinct.min() <= distinct.max() < rows:
+        if order.size and distinct.view(np.uint64).max() >= rows:  # as which a negative number is huge
             raise IndexError(f"the order names rows outside the {rows} that there are")
-        return np.broadcast_to(np.ascontiguousarray(distinct, np.int64), order.shape)
+        return distinct if len(distinct) == len(order) else in_order(distinct[0], len(order))
 
     def _weigh(self, line: np.ndarray) -> None:
         """Raises Unprofitable if the job is better left to PyTorch."""
@@ -195,10 +196,16 @@ class Trainer:
 
     def _batches(self, order: np.ndarray, skipped: int) -> Iterator[Batch]:
         for line in order:
-            batches = torch.tensor(line, device=self.device).split(self.batch_size)
+            rows = torch.tensor(line, device=self.device)
+            batches = rows.split(self.batch_size) if len(line) > self.batch_size else [rows]
             for rows in batches[skipped:]:
                 yield [x[rows] for x in self.inputs], [y[rows] for y in self.targets]
             skipped = max(skipped - len(batches), 0)
+
+
+def in_order(rows: np.ndarray, passes: int) -> np.ndarray:
+    """An order for `Trainer.run` that has these rows, as they are, for each pass."""
+    return rows[None] if passes == 1 else np.broadcast_to(rows, (passes, len(rows)))
 
 
 def _part(schedule: Schedule, start: int, stop: int | None) -> Schedule:

@@ -30,7 +30,7 @@ def sparse_product(name: str, arguments: Sequence[Any]) -> Tensor | None:
     if matrix.requires_grad:
         raise NotCompilable("a sparse matrix is being trained; only constant ones are covered")
     parts = sparse_parts(matrix)
-    if not parts or (matrix.sparse_dim(), matrix.dense_dim(), matrix.dim()) != (2, 0, 2) or not len(parts[-1]):
+    if not parts or matrix.dim() != 2 or parts[-1].dim() != 1 or not len(parts[-1]):
         return None
     if dense.dim() > 2 or dense.shape[:1] != matrix.shape[1:] or dense.dtype != matrix.dtype:
         return None
