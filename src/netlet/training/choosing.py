@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Callable
 from traceback import walk_stack
 
+import torch
+
 from netlet.engine.trace.recording import Operation
 from netlet.errors import NetletError, NotCompilable, Unprofitable
 
@@ -22,6 +24,7 @@ _MOST_OPERATIONS = 3_000
 _SMALL_STEP = 1e6
 _FEWEST_STEPS_IF_SMALL = 100
 _FEWEST_STEPS = 10
+_LARGE_PRODUCT = 2e5  # multiply-adds, from which a product is tiled in full and so is slow to compile
 
 
 def check_engine(engine: str) -> None:
@@ -38,12 +41,16 @@ class Estimate:
     """Adds up what a step costs while it is traced, and stops the trace as soon as PyTorch is the better choice.
 
     The job is `steps` steps, of which PyTorch would take `batched` at once, and needs `compilations` like this one.
+    The seconds below are fitted to 24 networks from perceptrons to transformers, on one thread of a Zen 5 EPYC, and
+    rounded in PyTorch's favour. Only their ratios matter.
     """
 
-    def __init__(self, steps: float | None, compilations: int = 1, batched: int = 1) -> None:
+    def __init__(self, steps: float | None, compilations: int = 1, batched: int = 1, weights: int = 0) -> None:
         self._steps, self._compilations, self._batched = steps, compilations, batched
         self._operations, self._work = 0, 0
-        self.saved, self.compiling = 60e-6 / batched, 0.0  # in seconds: at each step, and once
+        self._products: set[tuple[str, int, int]] = set()  # of which equal ones share their code
+        self._overhead, self._arithmetic = 70e-6, weights * 3e-9  # what the engine saves at each step
+        self._compiling = 0.1
 
     def see(self, operation: Operation) -> None:
         name, elements, multiplications = operation.name, operation.elements, operation.multiplications
@@ -51,12 +58,20 @@ class Estimate:
         self._work += multiplications + 30 * elements
         if self._work > _LARGEST_STEP or self._operations > _MOST_OPERATIONS:
             raise Unprofitable(TOO_LARGE)
-        self.saved += (7e-6 + name.startswith("_embedding_bag") * 300e-6) / self._batched
-        self.saved += elements * (2e-10 + name.startswith("max_pool") * 2.5e-9) + multiplications * 2e-12
-        self.compiling += 0.003 + bool(multiplications) * (0.1 if name.startswith("convolution") else 0.01)
+        self._overhead += 300e-6 if name.startswith("_embedding_bag") else 11e-6
+        self._arithmetic += elements * (3e-9 if name.startswith("max_pool") else 4e-10) + multiplications * 2e-12
+        self._compiling += 0.002 + min(elements * 5e-8, 0.005)
+        if multiplications > _LARGE_PRODUCT and (name, elements, multiplications) not in self._products:
+            self._products.add((name, elements, multiplications))
+            self._compiling += 0.12 if name.startswith(("convolution", "recurrence")) else 0.05
+
+    @property
+    def steps_to_repay(self) -> float:
+        saved = self._overhead / self._batched + self._arithmetic / torch.get_num_threads()
+        return self._compiling * self._compilations / saved
 
     def decide(self) -> None:
-        if self._steps is not None and self._steps * self.saved < self.compiling * self._compilations:
+        if self._steps is not None and self._steps < self.steps_to_repay:
             raise Unprofitable(TOO_SHORT)
 
 

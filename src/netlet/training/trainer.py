@@ -78,7 +78,7 @@ class Trainer:
             self._refuse(Unprofitable(f"the engine runs on the CPU, and the device is {self.device}"))
         elif self._stepwise.searches or not self.inputs:
             self._compile_each_step(precision)
-        elif engine == "auto" and not worth_a_trace(planned_steps, lambda: self._step_size(module)):
+        elif engine == "auto" and not worth_a_trace(planned_steps, self._step_size):
             self.reason = TOO_SHORT
 
     @property
@@ -172,11 +172,13 @@ class Trainer:
             self._compiled_step = CompiledFunction(self._stepwise.function, self._wanted, precision, calls)
             self._stepwise.function = self._compiled_step
 
-    def _step_size(self, module: nn.Module) -> float:
+    def _weights(self) -> int:
+        return sum(x.numel() for x in self._native.module.parameters() if not is_lazy(x))
+
+    def _step_size(self) -> float:
         """A rough measure of a step's arithmetic. An input counts for many weights, as a convolution would use it."""
-        weights = sum(x.numel() for x in module.parameters() if not is_lazy(x))
         numbers = sum(x.numel() for x in tensors_of(self.inputs)) / max(len(self.inputs[0]), 1)
-        return min(self.batch_size, len(self.inputs[0])) * (weights + 100 * numbers)
+        return min(self.batch_size, len(self.inputs[0])) * (self._weights() + 100 * numbers)
 
     def _checked(self, order: np.ndarray) -> np.ndarray:
         order = np.atleast_2d(np.asarray(order))
@@ -191,7 +193,7 @@ class Trainer:
         """Raises Unprofitable if the job is better left to PyTorch."""
         if not self._weighed and not self.reason and not self._compiled_step:
             shapes = 1 + (len(line) > self.batch_size and len(line) % self.batch_size > 0)
-            self._native.traces([line[: self.batch_size]], Estimate(self._planned_steps, shapes))
+            self._native.traces([line[: self.batch_size]], Estimate(self._planned_steps, shapes, weights=self._weights()))
             self._weighed = True
 
     def _batches(self, order: np.ndarray, skipped: int) -> Iterator[Batch]:
