@@ -35,7 +35,10 @@ JOBS = {
     "validation": (lambda: perceptron(10, 16), (100, 10), 100, 5000, 1, 50),
     "validation_sgd": (lambda: nn.Linear(2, 4), (100, 2), 100, 10_000, 1, 50),
     "too_large": (lambda: perceptron(1000, 3000), (1000, 1000), 1000, 12, 1, 0),
-    **{f"{steps}_steps": (lambda n=steps: perceptron(30, 40 + n // 100), (640, 30), 64, steps // 10, 1, 0) for steps in (10, 100, 300, 1000, 3000)},
+    **{
+        f"{steps}_steps": (lambda n=steps: perceptron(30, 40 + n // 100), (640, 30), 64, steps // 10, 1, 0)
+        for steps in (10, 100, 300, 1000, 3000)
+    },
 }
 
 

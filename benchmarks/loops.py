@@ -127,7 +127,9 @@ def main():
                 for number in range(400):
                     turn(number)
                 times.append((clock() - began) / 400)
-            print(f"{program.__name__:5}{name:8}{min(times) * 1e6:8.1f} µs a turn, {start_up:5.2f} s to start; {result()}")
+            print(
+                f"{program.__name__:5}{name:8}{min(times) * 1e6:8.1f} µs a turn, {start_up:5.2f} s to start; {result()}"
+            )
 
 
 if __name__ == "__main__":

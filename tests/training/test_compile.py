@@ -107,9 +107,10 @@ def gan_in_two_steps(compile):
         yield make(torch.randn(6, 2), number > 2), maker, critic, second
 
 
-def dqn(compile):
-    class Agent:
+def dqn(compile, base=object):
+    class Agent(base):
         def __init__(self):
+            super().__init__()
             self.values = network()
             self.target = copy.deepcopy(self.values)
             self.optimizer = optim.Adam(self.values.parameters(), 0.01)
@@ -143,6 +144,10 @@ def dqn(compile):
         agent.discount *= 0.99
         learned = agent.learn(Batch(*batch), count, 1 / (count + 2))
         yield learned, agent.act(batch[0][0]), agent.values, agent.target, agent.optimizer
+
+
+def dqn_as_a_module(compile):
+    return dqn(compile, nn.Module)
 
 
 def by_hand(compile):
@@ -305,6 +310,7 @@ def kept_gradients_and_results(compile):
         gan,
         gan_in_two_steps,
         dqn,
+        dqn_as_a_module,
         by_hand,
         accumulating,
         modes_and_shapes,

@@ -193,7 +193,9 @@ class Trainer:
         """Raises Unprofitable if the job is better left to PyTorch."""
         if not self._weighed and not self.reason and not self._compiled_step:
             shapes = 1 + (len(line) > self.batch_size and len(line) % self.batch_size > 0)
-            self._native.traces([line[: self.batch_size]], Estimate(self._planned_steps, shapes, weights=self._weights()))
+            self._native.traces(
+                [line[: self.batch_size]], Estimate(self._planned_steps, shapes, weights=self._weights())
+            )
             self._weighed = True
 
     def _batches(self, order: np.ndarray, skipped: int) -> Iterator[Batch]:

@@ -40,6 +40,9 @@ _VALUES = (
     np.generic,
     np.dtype,
 )
+# What a step does with these libraries does not depend on the world outside, as it may with others, or by these names.
+_SELF_CONTAINED = _OPEN | {"builtins", "math", "numpy", "functools", "itertools", "operator", "_operator", "contextlib"}
+_OUTSIDE = {"open", "environ", "getenv", "load", "loadtxt"}
 _USUALLY_EMPTY = {dict, collections.OrderedDict, set}
 _CONTAINERS = (dict, list, set, collections.deque, tuple, frozenset)
 _EMPTY_BASES = (object, abc.ABC, typing.Generic)  # which read no attribute of their own accord
@@ -176,7 +179,10 @@ class PythonState:
         if isinstance(thing, _CONTAINERS):
             yield from self._visit_container(name, thing)
             return
-        self.may_draw |= _package(thing) in _DRAWING
+        package = _package(thing)
+        self.may_draw |= package in _DRAWING
+        if is_library(package) and package not in _SELF_CONTAINED:
+            self.description = None
         if isinstance(thing, Tensor):
             yield from self._visit_tensor(name, thing)
         elif isinstance(thing, types.FunctionType):
@@ -278,7 +284,13 @@ class PythonState:
             return
         if (attributes := getattr(thing, "__dict__", None)) is None:
             return
-        if _library_bases(kind):
+        bases = _library_bases(kind)
+        if bases == [nn.Module] and (aside := [name for name, x in attributes.items() if _is_aside(name, x)]):
+            self.watches.container(f"an attribute of {kind.__name__}", attributes)
+            self._describe(*attributes)
+            self._unnamed += [(attributes, name) for name in aside]
+            yield from ((name, value) for name, value in attributes.items() if name not in aside)
+        elif bases:
             yield f"an attribute of {kind.__name__}", attributes
         else:
             self._describe(*attributes)
@@ -302,6 +314,8 @@ class PythonState:
         used, words = _names(function.__code__)
         self._codes.append(function.__code__)
         self._words |= words
+        if not _OUTSIDE.isdisjoint(words):
+            self.description = None
         self.may_draw |= any(word.partition(".")[0] in _DRAWING for word in words)
         yield from self._visit_attributes(function.__globals__, used)
 
@@ -341,6 +355,11 @@ def _parts_of_callable(thing: Any) -> tuple[Any, ...]:
     if isinstance(thing, types.MethodDescriptorType | types.WrapperDescriptorType):
         return (None,)
     return (thing(),) if isinstance(thing, weakref.ref) else ()
+
+
+def _is_aside(name: str, value: Any) -> bool:
+    """Whether a module's attribute is one that PyTorch itself would not look into, such as a replay memory."""
+    return not (name.startswith("_") or callable(value) or issubclass(type(value), (Tensor, *_VALUES)))
 
 
 def _is_slot(name: str, descriptor: Any) -> bool:
