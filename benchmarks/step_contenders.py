@@ -1,5 +1,7 @@
 """Each contender turns a network into `train(epochs)`. The peers are given their best settings."""
 
+from functools import partial
+
 import numpy as np
 
 THREADS = 2
@@ -41,12 +43,12 @@ def torch_parts(network, **options):
     return module, loss, optimizer, *map(torch.from_numpy, network.data())
 
 
-def with_netlet(network):
+def with_netlet(network, precision="float32"):
     import netlet
 
     module, loss, optimizer, X, y = torch_parts(network)
     options = {"loss": loss, "optimizer": optimizer, "batch_size": network.batch, "engine": "native"}
-    return lambda epochs: netlet.fit(module, X, y, epochs=epochs, **options)
+    return lambda epochs: netlet.fit(module, X, y, epochs=epochs, precision=precision, **options)
 
 
 def eager_step(module, loss, optimizer):
@@ -83,6 +85,21 @@ def with_plain_torch(network):
 def with_tuned_torch(network):
     *parts, X, y = torch_parts(network, fused=True, channels_last=True)
     return looping(eager_step(*parts), network, X, y)
+
+
+def with_torch_in_bfloat16(network):
+    """The tuned loop under autocast, which also keeps the weights in float32."""
+    import torch
+
+    module, loss, optimizer, X, y = torch_parts(network, fused=True, channels_last=True)
+    return looping(
+        eager_step(
+            torch.autocast("cpu", torch.bfloat16)(module.forward), lambda out, y: loss(out.float(), y), optimizer
+        ),
+        network,
+        X,
+        y,
+    )
 
 
 def with_torch_compile(network):
@@ -192,3 +209,4 @@ CONTENDERS = {
     "compile": with_torch_compile,
     "jax": with_jax,
 }
+IN_BFLOAT16 = {"netlet-bfloat16": partial(with_netlet, precision="bfloat16"), "tuned-bfloat16": with_torch_in_bfloat16}

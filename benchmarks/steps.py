@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from networks import STANDARD, named, random_networks
-from step_contenders import CONTENDERS
+from step_contenders import CONTENDERS, IN_BFLOAT16
 
 
 def seconds(train, epochs):
@@ -26,7 +26,7 @@ def seconds(train, epochs):
 def measure(contender, name, length):
     """The best of five runs of about `length` seconds, and the set-up: how much longer the first epoch took."""
     network = named(name)
-    train = CONTENDERS[contender](network)
+    train = (CONTENDERS | IN_BFLOAT16)[contender](network)
     first, epochs = seconds(train, 1), 1
     while (taken := min(seconds(train, epochs), seconds(train, epochs))) < length / 2:
         epochs = int(epochs * min(length / taken, 30))
@@ -47,7 +47,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("networks", nargs="*")
     parser.add_argument("--random", type=int, metavar="SEED", help="draw twenty networks")
-    parser.add_argument("--only", default=",".join(CONTENDERS))
+    parser.add_argument("--only", default=",".join(CONTENDERS), help=f"also takes {','.join(IN_BFLOAT16)}")
     parser.add_argument("--seconds", type=float, default=0.4, help="the length of one timed run")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
@@ -57,7 +57,7 @@ def main():
     with tempfile.TemporaryDirectory() as os.environ["NETLET_CACHE"]:
         for name in names:
             row = results[name] = {one: apart(measure, one, name, options.seconds) for one in contenders}
-            peers = [timing["step"] for one, timing in row.items() if one != "netlet"]
+            peers = [timing["step"] for one, timing in row.items() if one != "netlet" and one not in IN_BFLOAT16]
             ratios += [min(peers) / row["netlet"]["step"]] if peers and "netlet" in row else []
             label = f"{name} {named(name).describe()} | {named(name).batch}"
             steps = " | ".join(f"{timing['step']:.1f}" for timing in row.values())

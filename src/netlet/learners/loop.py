@@ -71,6 +71,7 @@ class Schedule:
     always_compiles: bool = False  # however few the steps, as where many members will share the code
     smoothing: float = 0.0  # of class labels
     keeps_last: bool = False  # rather than the weights that did best
+    precision: str = "float32"
 
     @classmethod
     def of_epochs(cls, epochs: int, rows: int, batch_size: int) -> "Schedule":
@@ -124,6 +125,7 @@ def train_network(
         optimizer=optimizer,
         batch_size=schedule.batch_size,
         engine=learner.settings.engine,
+        precision=schedule.precision,
         device=learner.settings.device,
         threads=job.threads,
         seed=job.seed,

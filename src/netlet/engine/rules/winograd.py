@@ -27,7 +27,7 @@ _MOST_POINTS = 36  # over all dimensions. More would round worse, and fit no reg
 # From profiles of convolutions with 16 to 256 channels, on Zen 5.
 _TRANSFORM = 2.5  # cycles for each vector that is transformed
 _WEIGHTS = 6.0  # the same, for weights
-_WORTHWHILE = 0.7  # of the plain convolution's cycles
+_WORTHWHILE = 0.8  # of the plain convolution's cycles
 _LEAST_CYCLES = 30_000
 _STAGED_BYTES = 400_000  # in a turn
 _FEWEST_PATCHES = 48  # in a turn, which reads all the weights
@@ -276,7 +276,10 @@ def fastest_winograd(
 ) -> Winograd | None:
     """With the best size of patch, if that is clearly faster than the plain convolution."""
     lanes = current_target().lanes
-    plain = math.prod(output) * math.prod(weights[1:]) / lanes / 2
+    places = (
+        2 * math.prod(output[2:]) + math.prod(input[2:])
+    ) / 3  # one of the three products gives the input's gradient
+    plain = output[0] * places * math.prod(weights) / lanes / 2
     if plain < _LEAST_CYCLES:
         return None
     sizes = [[count - taps + 1 for count in _POINTS if count > taps] if taps > 1 else [1] for taps in weights[2:]]

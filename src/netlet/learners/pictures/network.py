@@ -80,6 +80,7 @@ class PictureLearner(Learner):
             smoothing=chosen.smoothing * self.task.hints.smooths_labels,
             # Convolutions are best once the rate has fallen to zero, and a choice by few rows only adds noise.
             keeps_last=bool(network.layers),
+            precision="bfloat16",  # which costs no accuracy in `benchmarks/pictures.py`
             moves=chosen.moves,
             adapts=chosen.adapts,
             settles=bool(network.layers or network.dense),
