@@ -24,7 +24,7 @@ TINY = {
     costs: {"CACHE": 2_000},
     chaining: {"_TURN": 1_000},
     inlining: {"_LARGE": 4},
-    blocking: {"_FEWEST_TERMS": 2, "_FEWEST_VECTORS": 1},
+    blocking: {"_FEWEST_TERMS": 2, "_FEWEST_VECTORS": 1, "_LARGE_FACTOR": 0},
     parallelizing: {"_CYCLES_FOR_A_THREAD": 10},
     workspace: {"_LEAST_SHARED": 0},
     winograd: {"_LEAST_CYCLES": 300, "_WORTHWHILE": 3, "_STAGED_BYTES": 0, "_FEWEST_PATCHES": 4},

@@ -11,6 +11,7 @@ from netlet.engine.passes import costs
 _LONG_SUM = 100_000  # bytes: a quarter of `costs.CACHE`
 _FEW_RESULTS = 2_048  # too few for threads to share, in a sum along the lanes; an estimate
 _FEWEST_TERMS = 64  # in a block, which loads and stores each result; from products of 16 to 512 columns on Zen 5
+_LARGE_FACTOR = 1_000_000  # bytes, from which reading a factor column by column is slow on Zen 5
 _FEWEST_VECTORS = 16  # the same, in a sum along the lanes
 
 
@@ -42,15 +43,16 @@ def in_blocks(kernel: Kernel, lanes: int, strides: dict[Buffer, tuple[int, ...]]
     small, large = sorted(factors, key=lambda factor: costs.touched(kernel, factor))
     (store,) = kernel.stores
     sizes = [costs.touched(kernel, element) / apart for element in (store.target, small, large)]
-    if sizes[0] > sizes[1] or sizes[1] + sizes[2] < 1.5 * costs.CACHE:
+    if sizes[0] > sizes[1]:
         return [kernel]
 
     def stride(axis: Axis) -> int:
         return abs(large.slope(axis, strides[large.buffer]) or 0)
 
     axis = max(kernel.reduced, key=stride)
-    if sizes[1] < costs.CACHE and any(stride(other) > stride(axis) for other in kernel.axes):
-        return [kernel]  # the large factor passes once and in order
+    in_order = sizes[2] < _LARGE_FACTOR or any(stride(other) > stride(axis) for other in kernel.axes)
+    if sizes[1] < 1.5 * costs.CACHE and in_order:
+        return [kernel]  # the small factor stays in cache, and the large one passes it once
     terms = costs.vectors(kernel, kernel.reduced, kernel.lane, lanes)
     fewest = _FEWEST_VECTORS if kernel.lane in kernel.reduced else _FEWEST_TERMS * (4 if sizes[0] > costs.CACHE else 1)
     share = max(costs.CACHE / (sizes[1] + sizes[2]), fewest / terms)
