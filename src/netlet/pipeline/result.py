@@ -1,6 +1,7 @@
 """What a fit gives: the model, and what was found out in making it."""
 
 import os
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 
 from netlet.evaluation.results import HeldOut, Scores
 from netlet.findings import Finding, as_dicts
+from netlet.model.coefficients import with_terms
 from netlet.model.file import read_file, write_file
 from netlet.model.model import Model
 from netlet.settings import Settings
 from netlet.tasks.labels import label_from_json, label_to_json
 
-_PLAIN = ("importances", "engine", "engine_reason", "rows", "encoder_reason")
+_PLAIN = ("importances", "engine", "engine_reason", "rows", "encoder_reason", "coefficient_bounds")
+_BLENDED = {"trees": "trees", "linear": "a linear model"}
+_BY_LABEL = ("class_weight", "cost")  # settings whose keys may be of types that JSON's cannot be
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class FitResult:
     engine_reason: str | None
     rows: int
     encoder_reason: str | None = None  # why it has a pretrained encoder, or why it has none
+    coefficient_bounds: np.ndarray | None = None  # (outputs, terms, 2), for the linear model of a table
     held_out: HeldOut | None = None  # never saved, since it holds rows
     seconds: float = 0.0  # not saved, so that a seed repeats a file byte for byte
 
@@ -36,6 +41,21 @@ class FitResult:
         used = f"It reads with the pretrained encoder {name}" if name else "It has no pretrained encoder"
         return f"{used}, because {self.encoder_reason}." if self.encoder_reason else ""
 
+    @property
+    def about_blend(self) -> str:
+        """A sentence, or nothing where all members are networks."""
+        shares = Counter[str]()
+        for member, weights in zip(self.model.members, self.model.weights, strict=True):
+            shares[_BLENDED.get(member.config["type"], "networks")] += float(weights.mean())
+        if self.settings.model != "auto" or [*shares] == ["networks"] or not shares.total():
+            return ""
+        parts = ", ".join(f"{name} {share / shares.total():.0%}" for name, share in shares.most_common())
+        return f"The held-out rows chose this blend: {parts}."
+
+    @property
+    def coefficient_intervals(self) -> dict[str, dict[str, list[float]]] | None:
+        return with_terms(self.model, self.coefficient_bounds)
+
     def without_rows(self) -> "FitResult":
         return replace(self, held_out=None, findings=[replace(each, private="") for each in self.findings])
 
@@ -43,8 +63,9 @@ class FitResult:
         settings = {name: value for name, value in vars(self.settings).items() if name != "n_jobs"}
         if not isinstance(settings["random_state"], int | np.integer):
             settings["random_state"] = None
-        if not isinstance(weights := settings["class_weight"], str | None):
-            settings["class_weight"] = [[label_to_json(label), weight] for label, weight in weights.items()]
+        for name in _BY_LABEL:
+            if not isinstance(settings[name], str | None):
+                settings[name] = [[label_to_json(label), float(value)] for label, value in settings[name].items()]
         state = {
             "settings": settings,
             "scores": asdict(self.scores),
@@ -59,8 +80,9 @@ class FitResult:
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> "FitResult":
         settings = state["settings"] | {"device": None}  # this machine may not have it
-        if isinstance(weights := settings["class_weight"], list):
-            settings["class_weight"] = {label_from_json(label): weight for label, weight in weights}
+        for name in _BY_LABEL:
+            if isinstance(settings.get(name), list):
+                settings[name] = {label_from_json(label): value for label, value in settings[name]}
         findings = [Finding(each["kind"], each["columns"], each["message"]) for each in state["findings"]]
         plain = {name: state[name] for name in _PLAIN if name in state}
         return cls(Model.restore(state), Settings(**settings), Scores(**state["scores"]), findings, **plain)
