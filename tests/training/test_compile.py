@@ -1,4 +1,4 @@
-"""`netlet.compile` leaves everything as the plain call would. Each program is run both ways, and compared as it goes."""
+"""`netlet.compile` leaves everything as the plain call would. Each program is run both ways and compared."""
 
 import collections
 import copy

@@ -136,7 +136,7 @@ def test_lbfgs_searches_over_a_compiled_gradient(job):
         optimizer = optim.LBFGS(module.parameters(), max_iter=4, line_search_fn="strong_wolfe")
         history = fit(module, *job[1:], optimizer=optimizer, batch_size=20, engine=engine)
         assert history.engine == engine and history.losses[1] < history.losses[0]
-    assert_close(modules[0][0].weight, modules[1][0].weight, 1e-3, "weights")
+    assert_close(*(module[0].weight.detach() for module in modules), 1e-3, "weights")
 
 
 def test_muon_beside_adamw(job):
@@ -235,7 +235,7 @@ def test_layers_that_set_attributes(job, make):
         optimizer = optim.Adam(module.parameters(), 0.01)
         scheduler = lr_scheduler.OneCycleLR(optimizer, 0.1, 4)
         history = fit(module, *job[1:], optimizer=optimizer, scheduler=scheduler, engine=engine)
-        weights.append(getattr(module[0], "weight", module[1].weight))
+        weights.append(getattr(module[0], "weight", module[1].weight).detach())
         return history, module, optimizer
 
     assert_both_engines_agree(train)

@@ -15,7 +15,6 @@ from netlet.engine.passes.inlining import inline
 from netlet.engine.passes.pairing import pair
 from netlet.engine.passes.parallelizing import parallelize
 from netlet.engine.passes.planning import plan
-from netlet.engine.passes.row_order import check_row_order
 from netlet.engine.passes.splitting import split_loops
 from netlet.engine.passes.streaming import stream
 from netlet.engine.passes.tiling import tile
@@ -28,7 +27,6 @@ PASSES: list[Callable[[Program, Target], None]] = [
     crop,
     inline,
     split_loops,
-    check_row_order,
     pair,
     plan,
     chain,

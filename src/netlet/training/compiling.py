@@ -52,7 +52,9 @@ class CompiledFunction(Wrapper):
         self._lock = threading.RLock()
         self._versions: dict[Hashable, list[CompiledCall]] = {}
         self._refusals: dict[Hashable, NotCompilable] = {}
-        self._refusal = Unprofitable('engine="torch" was asked for') if engine == "torch" else None  # of all calls
+        self._refusal: NotCompilable | None = None  # of all calls
+        if engine == "torch":
+            self._refusal = Unprofitable('engine="torch" was asked for')
         self._varying: set[int] = set()
         self._places: dict[Hashable, Place] = {}
         self._takes_stand_ins = True
@@ -95,7 +97,7 @@ class CompiledFunction(Wrapper):
                 self._native_calls += 1
                 self.reason = None
                 return result
-        return self._plain(args, kwargs, None if result is UNFIT else result.refusal, key)
+        return self._plain(args, kwargs, result.refusal if type(result) is _Refused else None, key)
 
     def _find(self, key: Hashable, tensors: list[Tensor], numbers: list[Any]) -> Any:
         """The result from code that is made now, or found by a closer look."""

@@ -91,7 +91,7 @@ class Trainer:
         return "bfloat16" if self._native.bfloat16 and not self.reason else "float32"
 
     def shuffled(self, rows: np.ndarray, passes: int) -> np.ndarray:
-        """An order for `run`: a shuffled line of `rows` for each pass. Rows that fill only one batch keep their order."""
+        """An order for `run`: a shuffled line of `rows` for each pass. Those of a single batch keep their order."""
         if len(rows) <= self.batch_size:
             return in_order(rows, passes)
         try:

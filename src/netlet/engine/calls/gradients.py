@@ -10,6 +10,7 @@ from torch import Tensor
 from netlet.engine.calls.tracing import Gradients
 
 _gradient_of = operator.attrgetter("grad")
+_holders_of = Tensor._use_count  # type: ignore[attr-defined]
 _users_of = torch._C._storage_Use_Count
 
 
@@ -72,4 +73,4 @@ class GradientKeeper:
     def _usage(self) -> object:
         """Changes when anything refers to one of the tensors, from Python or from C++, or shares its memory."""
         tensors = self.tensors
-        return [*map(sys.getrefcount, tensors), *map(Tensor._use_count, tensors), *map(_users_of, self._handles)]
+        return [*map(sys.getrefcount, tensors), *map(_holders_of, tensors), *map(_users_of, self._handles)]

@@ -5,7 +5,7 @@ Where it meets a tensor, it becomes one. Any other use, such as a comparison, be
 """
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -29,7 +29,7 @@ class Numbers:
         self.count = 0
         self.conditions: list[tuple[Compute, Any]] = []
         self.tensors: dict[int, tuple[Compute, Tensor]] = {}  # by the id of the number
-        self._derived: dict[Hashable, Number] = {}
+        self._derived: dict[Any, Number] = {}
 
     @property
     def has_stand_ins(self) -> bool:

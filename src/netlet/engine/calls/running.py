@@ -125,10 +125,10 @@ class CompiledCall:
             if bisect.bisect(self._written, start) & 1:
                 return UNFIT
         outputs = self._blank.copy()
-        for number, like, entry in self._outputs:
+        for number, like, place in self._outputs:
             outputs[number] = output = torch.empty_like(like)
-            if entry:
-                table[entry] = output.data_ptr()
+            if place:
+                table[place] = output.data_ptr()
         if self._draws:
             self._seed.random_()
         for update in self._updates:

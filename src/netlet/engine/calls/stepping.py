@@ -28,7 +28,7 @@ _LATER = 2.0  # the age of a weight whose steps are not counted: all that matter
 
 
 class UpdateOperation(Operation):
-    """Its operator is a formula. Its arguments are a gradient, then the states and the weight, which are its results."""
+    """Its operator is a formula. It takes a gradient, and then the states and the weight, which it changes."""
 
     name = "optimizer_step"  # type: ignore[assignment]
     in_place = True  # type: ignore[assignment]
@@ -42,7 +42,7 @@ class CallLowering(Lowering):
         formula, (gradient, *old, weight) = operation.operator, map(self.read, operation.arguments)
         states = {name: x.at for name, x in zip(formula.states, old, strict=True)}
         application = Application(self.program, formula, operation.options["slot"], weight.at, gradient, states)
-        # Not in place, since the rest of the step may yet meet a fault. Where it cannot, the pass `plan` fuses the copy.
+        # Not in place, since the rest of the step may yet meet a fault. The pass `plan` fuses the copy where it can.
         new = [Buffer(weight.shape, "float32") for _ in operation.results]
         self.program.write(weight.shape, lambda at: list(map(Store, [x.at(at) for x in new], application.results(at))))
         for view, buffer in zip(operation.arguments[1:], new, strict=True):

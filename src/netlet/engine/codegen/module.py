@@ -27,7 +27,7 @@ def write_module(program: Program, target: Target) -> tuple[str, StepInfo]:
     module = _Module(program, target)
     cycles = sum((kernel.schedule.cycles + _CYCLES_FOR_A_CALL) * kernel.turns for kernel in program.kernels)
     threads = max(kernel.schedule.threads for kernel in program.kernels)
-    info = StepInfo(program.rows, module.slots, module.workspace, cycles, threads, program.ignores_row_order)
+    info = StepInfo(program.rows, module.slots, module.workspace, cycles, threads)
     return module.text(), info
 
 

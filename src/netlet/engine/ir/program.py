@@ -240,7 +240,6 @@ class Program:
     def __init__(self, rows: int) -> None:
         self.rows = rows  # in the batch
         self.kernels: list[Kernel] = []
-        self.ignores_row_order = False
         self.channels_last = False  # whether a rule has put a convolution's channels in the lanes
         self.reusable: dict[Hashable, Array] = {}  # what a rule has made, for another that needs the same
 

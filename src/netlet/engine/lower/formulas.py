@@ -17,7 +17,7 @@ from netlet.engine.lower.muon import orthogonalized
 
 WEIGHT, GRADIENT = external("weight", (), "float32"), external("gradient", (), "float32")
 Number = Callable[[Mapping[str, Any], Any], Any]
-"""From a parameter group and the weight's age, which is 1 at its first step. Either may hold arrays, one for each step."""
+"""From a parameter group and the weight's age, 1 at its first step. Either may hold an array over the steps."""
 AMOUNTS = ("weight_decay", "momentum", "dampening")
 """Options that are in use unless they are zero."""
 SWITCHES = ("maximize", "nesterov", "amsgrad", "centered", "decoupled_weight_decay")

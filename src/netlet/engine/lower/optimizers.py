@@ -149,7 +149,7 @@ class Updates:
             mark_stepped(update.optimizer)
             if not update.ages[steps - 1]:  # SGD, whose momentum has been zero so far
                 continue
-            counts = {"step": update.ages, "mu_product": update.settings.get("mu_product")}
+            counts: dict[str, Any] = {"step": update.ages, "mu_product": update.settings.get("mu_product")}
             for parameter, state in update.states.items():
                 for name in counts.keys() & state.keys():
                     value = counts[name][steps - 1]

@@ -68,7 +68,7 @@ def _compiled() -> tuple[Callable[..., int], jit.Code]:
 
 
 def comparison(pairs: Iterable[tuple[dict[Any, Any], Mapping[Any, Any]]]) -> Callable[[], int]:
-    """A test of whether each dict has the very keys and values of its snapshot, in order. The caller keeps both alive."""
+    """Tests whether each dict has its snapshot's very keys and values, in order. The caller keeps both alive."""
     words = array("Q")
     for current, snapshot in pairs:
         words.extend((id(current), len(snapshot)))

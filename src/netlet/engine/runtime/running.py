@@ -35,7 +35,6 @@ class StepInfo(NamedTuple):
     workspace: int  # in bytes
     cycles: float
     threads: int  # the most that any kernel can use
-    ignores_row_order: bool
 
 
 def address(memory: Any) -> int:

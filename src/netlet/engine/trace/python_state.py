@@ -85,7 +85,7 @@ def _library_bases(kind: type) -> list[type]:
     return [base for base in kind.__mro__ if is_library(base.__module__) and base not in _EMPTY_BASES]
 
 
-def accumulator_hooks(tensor: Tensor) -> tuple[Any, list[dict[int, Any]]]:
+def accumulator_hooks(tensor: Tensor) -> tuple[Any, list[Any]]:
     """The node that adds to a weight's gradient, and its hooks. They last only as long as someone holds the node."""
     with torch.inference_mode(False), torch.enable_grad():
         node = torch.autograd.graph.get_gradient_edge(tensor).node
@@ -146,7 +146,7 @@ class PythonState:
     def progress_line(self) -> Line | None:
         return self.line_naming(*_PROGRESS)
 
-    def _describe(self, *facts: Hashable) -> None:
+    def _describe(self, *facts: Any) -> None:
         if self.description is not None:
             self.description.append(facts)
 

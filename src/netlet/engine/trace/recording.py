@@ -203,7 +203,7 @@ class Recorder(TorchDispatchMode):
             self._memory[number].copy_(original)
 
     def assume(self, tensor: Tensor, how: str) -> None:
-        """Let Python read a tensor that comes from small buffers alone, such as a flag. Their values are then watched."""
+        """Let Python read a tensor that comes from small buffers alone, such as a flag. They are then watched."""
         needed, made = {self.view(tensor).storage}, set()
         for operation in reversed(self.operations):
             written = {view.storage for view in operation.results if view}
