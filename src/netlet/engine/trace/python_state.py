@@ -40,6 +40,11 @@ _VALUES = (
     np.generic,
     np.dtype,
 )
+# What a step does with these libraries does not depend on the world outside, as it may with others, or by these names.
+_SELF_CONTAINED = _OPEN | {"builtins", "math", "numpy", "functools", "itertools", "operator", "_operator", "contextlib"}
+_OUTSIDE = {"open", "environ", "getenv", "load", "loadtxt"}
+_USUALLY_EMPTY = {dict, collections.OrderedDict, set}
+_CONTAINERS = (dict, list, set, collections.deque, tuple, frozenset)
 _EMPTY_BASES = (object, abc.ABC, typing.Generic)  # which read no attribute of their own accord
 _REFLECTION = {"getattr", "setattr", "vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple", "copy"}
 _REFLECTION |= {"deepcopy", "replace", "__getattribute__"}
@@ -80,7 +85,7 @@ def _library_bases(kind: type) -> list[type]:
     return [base for base in kind.__mro__ if is_library(base.__module__) and base not in _EMPTY_BASES]
 
 
-def accumulator_hooks(tensor: Tensor) -> tuple[Any, list[dict[int, Any]]]:
+def accumulator_hooks(tensor: Tensor) -> tuple[Any, list[Any]]:
     """The node that adds to a weight's gradient, and its hooks. They last only as long as someone holds the node."""
     with torch.inference_mode(False), torch.enable_grad():
         node = torch.autograd.graph.get_gradient_edge(tensor).node
@@ -141,7 +146,7 @@ class PythonState:
     def progress_line(self) -> Line | None:
         return self.line_naming(*_PROGRESS)
 
-    def _describe(self, *facts: Hashable) -> None:
+    def _describe(self, *facts: Any) -> None:
         if self.description is not None:
             self.description.append(facts)
 
@@ -152,6 +157,10 @@ class PythonState:
                 self._describe(type(thing), repr(thing) if isinstance(thing, float | np.generic) else thing)
             elif id(thing) in self._seen:
                 self._describe("again", self._seen[id(thing)][0])
+            elif type(thing) in _USUALLY_EMPTY and not thing:  # most of what a module holds, so it gets a short cut
+                self._seen[id(thing)] = len(self._seen), thing
+                self.watches.container(name, thing)
+                self._describe(type(thing))
             else:
                 self._seen[id(thing)] = len(self._seen), thing
                 pending.extend(self._visit(name, thing))
@@ -167,10 +176,13 @@ class PythonState:
 
     def _visit(self, name: str, thing: Any) -> Found:
         """Watch `thing`, and yield what it leads to."""
-        if isinstance(thing, dict | list | set | collections.deque | tuple | frozenset):
+        if isinstance(thing, _CONTAINERS):
             yield from self._visit_container(name, thing)
             return
-        self.may_draw |= _package(thing) in _DRAWING
+        package = _package(thing)
+        self.may_draw |= package in _DRAWING
+        if is_library(package) and package not in _SELF_CONTAINED:
+            self.description = None
         if isinstance(thing, Tensor):
             yield from self._visit_tensor(name, thing)
         elif isinstance(thing, types.FunctionType):
@@ -259,8 +271,8 @@ class PythonState:
             self.description = None
             return
         yield from self._visit_class(kind, made=False)
-        slots = [name for base in kind.__mro__ for name, x in vars(base).items() if _is_slot(name, x)]
-        yield from self._visit_attributes(thing, slots)
+        for base in (base for base in kind.__mro__ if "__slots__" in vars(base)):
+            yield from self._visit_attributes(thing, [name for name, x in vars(base).items() if _is_slot(name, x)])
         if isinstance(thing, optim.Optimizer):
             self.optimizers.append(thing)
         elif isinstance(thing, optim.lr_scheduler.LRScheduler):
@@ -272,7 +284,13 @@ class PythonState:
             return
         if (attributes := getattr(thing, "__dict__", None)) is None:
             return
-        if _library_bases(kind):
+        bases = _library_bases(kind)
+        if bases == [nn.Module] and (aside := [name for name, x in attributes.items() if _is_aside(name, x)]):
+            self.watches.container(f"an attribute of {kind.__name__}", attributes)
+            self._describe(*attributes)
+            self._unnamed += [(attributes, name) for name in aside]
+            yield from ((name, value) for name, value in attributes.items() if name not in aside)
+        elif bases:
             yield f"an attribute of {kind.__name__}", attributes
         else:
             self._describe(*attributes)
@@ -296,6 +314,8 @@ class PythonState:
         used, words = _names(function.__code__)
         self._codes.append(function.__code__)
         self._words |= words
+        if not _OUTSIDE.isdisjoint(words):
+            self.description = None
         self.may_draw |= any(word.partition(".")[0] in _DRAWING for word in words)
         yield from self._visit_attributes(function.__globals__, used)
 
@@ -335,6 +355,11 @@ def _parts_of_callable(thing: Any) -> tuple[Any, ...]:
     if isinstance(thing, types.MethodDescriptorType | types.WrapperDescriptorType):
         return (None,)
     return (thing(),) if isinstance(thing, weakref.ref) else ()
+
+
+def _is_aside(name: str, value: Any) -> bool:
+    """Whether a module's attribute is one that PyTorch itself would not look into, such as a replay memory."""
+    return not (name.startswith("_") or callable(value) or issubclass(type(value), (Tensor, *_VALUES)))
 
 
 def _is_slot(name: str, descriptor: Any) -> bool:
