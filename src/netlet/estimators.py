@@ -4,20 +4,20 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from netlet.errors import NetletError
 from netlet.evaluation.results import Evaluation
 from netlet.findings import Finding, as_dicts
+from netlet.fitted import Fitted, fitted, warn_of
 from netlet.forecaster import Forecaster
 from netlet.model.coefficients import coefficients
 from netlet.model.contributions import Contributions, contributions
@@ -37,11 +37,7 @@ from netlet.tasks.regression import Regression
 from netlet.tasks.tagging import Tagging
 from netlet.tasks.targets import shape_of
 
-
-def _fitted(read: str | Callable[[FitResult], Any]) -> Any:
-    """An attribute that is read from the result of the fit."""
-    getter = attrgetter(read) if isinstance(read, str) else read
-    return property(lambda estimator: getter(estimator._result))
+_WARNED = ("unreadable", "unit", "spelling", "drift")
 
 
 def _of_columns(read: Callable[[FitResult, list[str]], Any], *, named: bool = False) -> Any:
@@ -53,40 +49,28 @@ def _of_columns(read: Callable[[FitResult, list[str]], Any], *, named: bool = Fa
             raise AttributeError("The model did not learn from such columns.")
         return read(result, list(features.columns))
 
-    return _fitted(getter)
+    return fitted(getter)
 
 
-def _warn_of(findings: list[Finding], stacklevel: int) -> None:
-    for finding in findings:
-        if finding.kind in ("unreadable", "unit", "spelling", "drift"):
-            warnings.warn(finding.message, stacklevel=stacklevel)
-
-
-class Estimator(BaseEstimator):
+class Estimator(Fitted[FitResult]):
     """What classifiers and regressors share. docs/api.md describes the options and the fitted attributes."""
 
     _tasks: ClassVar[Sequence[type[Task]]]  # the first, unless another recognises the target
-    result_: FitResult
     _call = "fit(...)"
 
-    scores_ = _fitted("scores")
-    metrics_ = _fitted("scores.metrics")
-    findings_ = _fitted(lambda result: as_dicts(result.findings))
-    importances_ = _fitted("importances")
-    coefficients_ = _fitted(lambda result: coefficients(result.model))
-    coefficient_intervals_ = _fitted("coefficient_intervals")
-    engine_ = _fitted("engine")
-    engine_reason_ = _fitted("engine_reason")
-    encoder_ = _fitted("model.preprocessor.pretrained")
-    encoder_reason_ = _fitted("encoder_reason")
-    n_rows_ = _fitted("rows")
-    seconds_ = _fitted("seconds")
-    held_out_ = _fitted("held_out")
-    task_ = _fitted("model.task.name")
-    target_names_ = _fitted("model.task.names")
-    kind_ = _fitted("model.preprocessor.kind")
-    columns_ = _fitted("model.preprocessor.columns")
-    readings_ = _fitted("model.preprocessor.specs")
+    importances_ = fitted("importances")
+    coefficients_ = fitted(lambda result: coefficients(result.model))
+    coefficient_intervals_ = fitted("coefficient_intervals")
+    encoder_ = fitted("model.preprocessor.pretrained")
+    encoder_reason_ = fitted("encoder_reason")
+    n_rows_ = fitted("rows")
+    seconds_ = fitted("seconds")
+    held_out_ = fitted("held_out")
+    task_ = fitted("model.task.name")
+    target_names_ = fitted("model.task.names")
+    kind_ = fitted("model.preprocessor.kind")
+    columns_ = fitted("model.preprocessor.columns")
+    readings_ = fitted("model.preprocessor.specs")
     n_features_in_ = _of_columns(lambda _, names: len(names))
     feature_names_in_ = _of_columns(lambda _, names: np.array(names, object), named=True)
     feature_importances_ = _of_columns(lambda result, names: np.array([result.importances.get(x, 0.0) for x in names]))
@@ -217,7 +201,7 @@ class Estimator(BaseEstimator):
     def contributions(self, X: Any) -> Contributions:
         """Each column's Shapley value for each row. With the base, they sum to its probabilities or its numbers."""
         found, findings = contributions(self._result.model, self._matched(X), self._run_options())
-        _warn_of(findings, stacklevel=3)
+        warn_of(findings, _WARNED, stacklevel=3)
         return found
 
     def reasons(self, X: Any) -> list[str]:
@@ -256,9 +240,6 @@ class Estimator(BaseEstimator):
         is_one_picture = getattr(X, "ndim", None) == 2 and not hasattr(X, "columns")
         return feature_maps(self._result.model, self._matched([X] if is_one_picture else X))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        self._result.save(path)
-
     def export(self, path: str | os.PathLike[str]) -> dict[str, dict[str, str]]:
         """Write one ONNX file that takes raw columns or pixels. Return the types of its "inputs" and "outputs"."""
         from netlet.export.exporting import export
@@ -291,12 +272,6 @@ class Estimator(BaseEstimator):
         if isinstance(y, str):
             raise NetletError(f"y must hold the target's values, not its name. Take the column {y!r} out of X.")
 
-    @property
-    def _result(self) -> FitResult:
-        if not hasattr(self, "result_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
-        return self.result_
-
     def _run_options(self) -> RunOptions:
         return RunOptions(thread_count(self.n_jobs), self.engine, serving=True)
 
@@ -308,27 +283,15 @@ class Estimator(BaseEstimator):
 
     def _predict(self, X: Any) -> Prediction:
         predicted, findings = self._predict_with_findings(X)
-        _warn_of(findings, stacklevel=4)
+        warn_of(findings, _WARNED, stacklevel=4)
         return predicted
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle, like a model file, holds no rows of the data."""
-        state = super().__getstate__()
-        return {**state, "result_": self.result_.without_rows()} if hasattr(self, "result_") else state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not hasattr(self, "result_"):
-            return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self), "text/html": self._repr_html_()}
-
-    def _repr_html_(self) -> str:
-        if not hasattr(self, "result_"):
-            return super()._repr_html_()
+    def _notebook_html(self) -> str:
         from netlet.report.document import notebook_html
 
         return notebook_html(self)
@@ -338,8 +301,8 @@ class Classifier(ClassifierMixin, Estimator):
     """Predicts a class, or any number of tags, from a table, texts or pictures, with calibrated probabilities."""
 
     _tasks = (Classification, Tagging)
-    classes_ = _fitted("model.task.classes")
-    threshold_ = _fitted("model.task.threshold")
+    classes_ = fitted("model.task.classes")
+    threshold_ = fitted("model.task.threshold")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._predict(X).values

@@ -1,18 +1,13 @@
 """`Forecaster`: the forecasting pipeline and its model, in the manner of a scikit-learn estimator."""
 
-import os
-import warnings
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from netlet.errors import NetletError
-from netlet.findings import as_dicts
+from netlet.fitted import Fitted, fitted, warn_of
 from netlet.model.member import RunOptions
 from netlet.parallel.workers import Progress
 from netlet.pipeline.forecast.result import ForecastResult
@@ -23,22 +18,13 @@ from netlet.settings import Settings, thread_count
 _WARNED = ("unreadable", "unit", "spelling", "extreme_time", "future", "series")
 
 
-def _fitted(name: str) -> Any:
-    return property(lambda forecaster: attrgetter(name)(forecaster._result))
-
-
-class Forecaster(BaseEstimator):
+class Forecaster(Fitted[ForecastResult]):
     """Forecasts the next `horizon` steps of one series or many, with 90% intervals. docs/forecasts.md describes it."""
 
-    result_: ForecastResult
-    scores_ = _fitted("scores")
-    metrics_ = _fitted("scores.metrics")
-    by_step_ = _fitted("by_step")
-    step_ = _fitted("model.layout.clock.name")
-    holidays_ = _fitted("model.holidays")
-    columns_ = _fitted("model.layout.uses")
-    engine_ = _fitted("engine")
-    engine_reason_ = _fitted("engine_reason")
+    by_step_ = fitted("by_step")
+    step_ = fitted("model.layout.clock.name")
+    holidays_ = fitted("model.holidays")
+    columns_ = fitted("model.layout.uses")
 
     def __init__(
         self,
@@ -99,17 +85,8 @@ class Forecaster(BaseEstimator):
             return shown.forecast.clone()
         time = model.layout.time.name
         reading = model.read(as_table(history, time), None if future is None else as_table(future, time), self.horizon)
-        for finding in reading.findings:
-            if finding.kind in _WARNED:
-                warnings.warn(finding.message, stacklevel=2)
+        warn_of(reading.findings, _WARNED, 3)
         return model.forecast(reading, RunOptions(thread_count(self.n_jobs), self.engine))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        self._result.save(path)
-
-    @property
-    def findings_(self) -> list[dict[str, Any]]:
-        return as_dicts(self._result.findings)
 
     @property
     def seasons_(self) -> list[float]:
@@ -121,25 +98,7 @@ class Forecaster(BaseEstimator):
         forecaster.result_ = result
         return forecaster
 
-    @property
-    def _result(self) -> ForecastResult:
-        if not hasattr(self, "result_"):
-            raise NotFittedError("This Forecaster is not fitted yet: call fit first.")
-        return self.result_
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle, like a model file, holds no rows of the data."""
-        state = super().__getstate__()
-        return {**state, "result_": self.result_.without_rows()} if hasattr(self, "result_") else state
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not hasattr(self, "result_"):
-            return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self), "text/html": self._repr_html_()}
-
-    def _repr_html_(self) -> str:
-        if not hasattr(self, "result_"):
-            return super()._repr_html_()
+    def _notebook_html(self) -> str:
         from netlet.report.document import framed
         from netlet.report.forecast import render
 

@@ -18,6 +18,7 @@ from typing import Any
 import typer
 
 from netlet.errors import NetletError
+from netlet.system import replacing
 
 CONTROL_CHARACTERS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
@@ -50,6 +51,11 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         kept = " The earlier file is unchanged." if path.exists() else ""
         raise NetletError(f"Cannot write {path}: {error.strerror or error}.{kept}") from error
+
+
+def write_page(page: str, path: Path) -> None:
+    with writing(path), replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from netlet.cli.console import note, print_json, say, writing
+from netlet.cli.console import note, print_json, say, write_page, writing
 from netlet.cli.options import Files
 from netlet.cli.sources import DataSource, read_source
 from netlet.cli.summary import paragraph, show_findings, show_table
@@ -24,7 +24,6 @@ from netlet.pipeline.forecast.result import ForecastResult
 from netlet.series.frames import as_table
 from netlet.series.layout import Layout
 from netlet.settings import Settings
-from netlet.system import replacing
 
 _LONGEST_FACT = 190
 
@@ -76,8 +75,7 @@ class Forecasting:
             result.save(model)
         self._write(result.shown.forecast, result.model.layout)
         page = render(result, self.source.path.name, shlex.join(["netlet", *arguments]))
-        with writing(report), replacing(report) as scratch:
-            scratch.write_text(page, encoding="utf-8", errors="replace")
+        write_page(page, report)
         if as_json:
             print_json(_facts(result) | {"out": str(self.out), "model": str(model), "report": str(report)})
         else:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from netlet.cli import summary
-from netlet.cli.console import note, print_json, say, writing
+from netlet.cli.console import note, print_json, say, write_page, writing
 from netlet.cli.options import Files, Problem, pairs
 from netlet.cli.sources import DataSource, picture_table, read_source
 from netlet.data.destinations import MODEL, REPORT, check_output, companion
@@ -23,7 +23,6 @@ from netlet.pipeline.evaluating import evaluate
 from netlet.pipeline.result import FitResult
 from netlet.pipeline.rows import Roles
 from netlet.settings import Settings, thread_count
-from netlet.system import replacing
 from netlet.tasks.classification import Classification
 from netlet.tasks.labels import typed_labels
 from netlet.tasks.registry import TASKS, choose_task
@@ -131,8 +130,7 @@ class Training:
 
         page = render(result, self.source.path.name, shlex.join(["netlet", *arguments]), test_metrics)
         try:
-            with writing(report_path(self.out)), replacing(report_path(self.out)) as scratch:
-                scratch.write_text(page, encoding="utf-8", errors="replace")
+            write_page(page, report_path(self.out))
         except NetletError as error:
             raise NetletError(f"The new model {self.out} is saved, but not its report. {error}") from error
 
