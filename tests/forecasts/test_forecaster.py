@@ -178,6 +178,16 @@ def test_one_wild_value_does_not_carry_the_forecast_away(place):
     np.testing.assert_allclose(fit({"day": range(90), "sales": sales}).predict()["prediction"], 50, rtol=0.3)
 
 
+def test_the_intervals_of_series_with_one_value_hold():
+    random, days = np.random.default_rng(0), np.arange(67)
+    values = random.lognormal(4, 1, (300, 1)) * random.lognormal(0, 0.2, (300, 67)) * np.where(days % 7 > 4, 1.3, 1)
+    table = pl.DataFrame({"shop": np.arange(300).repeat(67), "day": np.tile(days, 300), "sales": values.ravel()})
+    fitted = netlet.Forecaster(7, effort="quick", random_state=0, n_jobs=1)
+    fitted.fit(table.filter(pl.col("shop") < 20), "sales", "day", "shop")
+    both = fitted.predict(table.filter(day=56)).join(table, ["shop", "day"])
+    assert both["sales"].is_between(both["lower"], both["upper"]).mean() > 0.85
+
+
 def test_too_little_history_is_refused():
     with pytest.raises(NetletError, match="at least 4 values"):
         fit({"day": [1, 2, 3], "sales": [1, 2, 3]})

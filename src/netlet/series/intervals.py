@@ -83,4 +83,6 @@ class StepIntervals:
 
     def _sizes(self, predicted: np.ndarray, spread: Spread) -> np.ndarray:
         borrowed = np.where(spread.counts < 20, FADING ** (spread.counts - 1.0), 0)
-        return (1 - borrowed) * (self.shares @ spread.sizes) + borrowed * self.relative * np.abs(predicted)
+        sizes = (1 - borrowed) * (self.shares @ spread.sizes) + borrowed * self.relative * np.abs(predicted)
+        # A new series has not shown its level or seasons either. Chosen by cutting series down to 1 to 12 values.
+        return sizes * (1 + borrowed)
