@@ -37,6 +37,9 @@ def kinds(reading):
         ("D", "1 day", "%Y%m%d"),
         ("B", "1 day, Monday to Friday", "%Y-%m-%d"),
         ("W-FRI", "1 week", "%Y/%m/%d"),
+        ("W-MON", "1 week", "%G-W%V"),
+        ("W-MON", "1 week", "%G-%V"),
+        ("W-MON", "1 week", "%G%V"),
         ("4W", "4 weeks", "%Y-%m-%d"),
         ("MS", "1 month", "%Y-%m"),
         ("MS", "1 month", "%Y%m"),
@@ -70,7 +73,11 @@ def test_times_go_on_as_they_were_written(step, name, layout):
             [datetime(2024, 12, 15), datetime(2025, 1, 15), datetime(2025, 2, 15)],
         ),
         ([f"{day}.01.2024" for day in range(20, 31)], ["2024-01-31", "2024-02-01", "2024-02-02"]),
-        (["2023-Q2", "2023-Q3", "2023-Q4", "2024-Q1"], ["2024-04-01", "2024-07-01", "2024-10-01"]),
+        (["2023-Q2", "2023-Q3", "2023-Q4", "2024-Q1"], ["2024-Q2", "2024-Q3", "2024-Q4"]),
+        (1990 + np.arange(60) / 12, [1995.0, 1995.083333, 1995.166667]),
+        ([*range(202301, 202353), 202401], [202402, 202403, 202404]),
+        (range(202340, 202352), [202352, 202401, 202402]),
+        (pd.period_range(end="2024-01-07", periods=9, freq="W"), [datetime(2024, 1, day) for day in (8, 15, 22)]),
     ],
 )
 def test_other_forms_of_time(times, following):
@@ -99,6 +106,16 @@ def test_habits_stay_on_the_local_clock(spell):
     cells = reading.panel.observed
     assert (reading.panel.values[cells] == cells % 24).all()
     assert str(reading.times[0]).removesuffix("+01:00") == "2023-11-05 01:00:00"
+
+
+@pytest.mark.parametrize("step", ["30min", "h", "D"])
+@pytest.mark.parametrize("end", ["2024-03-31 09:00", "2024-10-27 09:00", "2024-10-30 09:00"])
+def test_written_offsets_follow_the_rows_ahead(end, step):
+    times = pd.date_range(end=end, periods=90, freq=step, tz="Europe/Berlin").astype(str)
+    table = pd.concat(series(times, shop=shop, price=np.arange(90) % 3) for shop in "ab")
+    history, ahead = table[table.index < 66], table[table.index >= 66].drop(columns="y")
+    for _, reading in (read(history, 24, ["shop"], ahead), read(pd.concat([history, ahead]), 24, ["shop"])):
+        assert reading.times.to_list() == list(ahead["t"]) and "future" not in kinds(reading)
 
 
 def test_repeated_times_name_the_columns_that_tell_series_apart():
@@ -161,6 +178,31 @@ def test_columns_are_known_in_advance_only_where_they_are_given():
 def test_what_cannot_be_forecast_is_refused(table, options, message):
     with pytest.raises(NetletError, match=message):
         read(table, **options)
+
+
+def test_a_column_that_names_the_series_is_not_learned():
+    shops = [
+        series(
+            range(40), shop=shop, item=item, name=f"secret {shop}", region="ab"[shop % 2], both=f"secret {shop}{item}"
+        )
+        for shop in range(4)
+        for item in "xyz"
+    ]
+    layout, _ = read(pd.concat(shops), keys=["shop", "item"])
+    assert layout.uses == {"name": "ignored", "both": "ignored", "region": "past"}
+    assert "secret" not in str(layout.state())
+
+
+def test_future_columns_without_an_effect_are_named():
+    table = series(range(30), price=np.arange(30) % 3 + 0.5, heat=np.arange(30) % 4 + 0.5, offer=np.arange(30) % 2)
+    future = pd.DataFrame({"t": [30, 31, 32], "y": None, "prize": 1.5, "heat": "warm", "offer": 1})
+    assert [each.columns for each in read(table, future=future)[1].findings] == [["prize", "heat"]]
+
+
+def test_newer_months_keep_their_own_day():
+    layout, _ = read(series(pd.date_range("2020", periods=24, freq="MS")))
+    newer = as_table(series(pd.date_range("2020", periods=36, freq="ME")), "t")
+    assert layout.read(newer, None, 2).times.to_list() == [datetime(2023, 1, 31), datetime(2023, 2, 28)]
 
 
 def test_newer_history_must_have_the_models_step():

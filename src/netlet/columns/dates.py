@@ -1,7 +1,7 @@
 """Dates as people write them, as seconds since 1970. A time with a zone is taken in UTC."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy as np
 import polars as pl
@@ -41,6 +41,7 @@ _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年]|\.(?=\d+\.))(\d{1,2})(?:[-/.月](\d
 _YEAR_LAST = re.compile(r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d\d)")
 _MONTH_AND_YEAR = re.compile(r"(\d{1,2})[-/]((?:19|20)\d\d)")
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /](\d{4})")
+_WEEK = re.compile(r"(\d{4})[- ]?W(\d\d?)(?:-?([1-7]))?")  # ISO 8601's
 _YEAR_AFTER_TIME = re.compile(r"( \d\d:\d\d:\d\d(?: \S+)?)( \d{4})$")  # as Unix tools write it
 _DIGITS_ONLY = re.compile(r"(\d{4})(?:(\d\d)(\d\d)?)?")
 _SERIAL = re.compile(r"[1-6]\d{4}(?:\.\d+)?")  # a spreadsheet's count of days, left when a cell loses its format
@@ -134,6 +135,11 @@ def _year_month_day(text: str, order: str) -> tuple[str | int | None, ...] | Non
         return parts[2], parts[1], 1
     if parts := _QUARTER.fullmatch(text):
         return parts[1] or parts[4], 3 * int(parts[2] or parts[3]) - 2, 1
+    if parts := _WEEK.fullmatch(text):
+        try:
+            return date.fromisocalendar(*map(int, parts.groups("1"))).timetuple()[:3]
+        except ValueError:
+            return None
     if parts := _YEAR_LAST.fullmatch(text):
         if len(text) < 8 and "." in text:  # 1.2.10 is a version
             return None

@@ -90,6 +90,8 @@ def find_clock(moments: np.ndarray, series: np.ndarray, dated: bool) -> Clock | 
         return _monthly(distinct, size) if size and np.mean(months > 0) > _MOST else None
     if not (size := _even_size(gaps) or _rough_size(gaps, dated)):
         return None
+    if not dated:  # years with decimals, whose months or weeks no decimal gives exactly
+        size = next((1 / parts for parts in (12, 52) if abs(size * parts - 1) < 1e-3), size)
     start = _MONDAY if dated else 0
     phases = ((distinct - start) % size).round(6) % size
     usual = _commonest(phases)

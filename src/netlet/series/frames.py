@@ -14,6 +14,8 @@ def as_table(data: Any, time: str) -> pl.DataFrame:
     if is_pandas and (any(data.index.names) or data.index.dtype.kind == "M"):
         named = data if any(data.index.names) else data.rename_axis(time)
         data = named.reset_index(drop=set(named.index.names) <= set(getattr(data, "columns", ())))
+    if is_pandas and str(getattr(data.get(time), "dtype", "")).startswith("period[W"):  # as text it is two dates
+        data = data.assign(**{time: data[time].dt.start_time})
     table, has_names = as_data(data)
     if not isinstance(table, Table) or not has_names:
         raise NetletError("Series must come as a table with named columns, such as a pandas or Polars frame.")

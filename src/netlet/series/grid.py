@@ -102,8 +102,8 @@ def place_rows(
         findings.append(Finding("series", keys, f"A series with no value of {target.name!r} yet gets no forecast."))
     rows = replace(rows, series=np.searchsorted(present, rows.series))
     blank = _on_clock(everything[np.isnan(values)], clock, present)
-    given = _rows(later_series, Times.read(later[time.name], time, times).moments, np.full(len(later), np.nan))
-    given = _on_clock(given, clock, present)
+    later_times = Times.read(later[time.name], time, times)
+    given = _on_clock(_rows(later_series, later_times.moments, np.full(len(later), np.nan)), clock, present)
     check_repeats(given, later, time.name, keys, target.name, times.dated)
 
     ends = np.r_[begins[1:], len(rows)] - 1
@@ -113,7 +113,8 @@ def place_rows(
     moments = clock.moments((origins[:, None] + np.arange(1, horizon + 1)).ravel()).reshape(-1, horizon)
     if times.dated and moments.max() >= _YEAR_10000:
         raise NetletError(f"{horizon:,} steps of {clock.name} go past the year 9999. Lower {option('horizon')}.")
-    written, moments = times.written(moments + _own_offsets(rows, begins, ends, clock)[:, None], clock)
+    zoned = pl.concat([times.zoned(rows[ends]), times.zoned(blank), later_times.zoned(given)])
+    written, moments = times.written(moments + _own_offsets(rows, begins, ends, clock)[:, None], clock, zoned)
     wanted = np.maximum(clock.steps(moments.ravel())[0].reshape(moments.shape), origins[:, None] + 1)
     edges = np.r_[0, np.cumsum(wanted.max(1) - firsts + 1)]
 
@@ -149,6 +150,8 @@ def _settled_clock(rows: Rows, times: Times, saved: Clock | None) -> Clock:
         differs = found and not np.isclose(found.size, saved.size, rtol=0.01)
         if found and (differs or found.unit != saved.unit) and pairs >= _TIMES_TO_TELL_A_STEP:
             raise NetletError(f"The model learned steps of {saved.name}, but {name!r} has steps of {found.name}.")
+        if found and not differs and found.unit == saved.unit == "month":  # these may be dated by another of their days
+            return found
         return saved
     if not pairs:
         raise NetletError(f"No series has two times in {name!r}. Check {option('time')} and {option('series')}.")

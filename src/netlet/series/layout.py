@@ -23,6 +23,7 @@ from netlet.settings import Settings
 from netlet.terms import option
 
 MOST_COLUMNS = 100  # besides the target, the time and the keys
+SAME_SHARE = 0.9  # of their pairs of values, for two columns to say the same although a few names changed
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,14 @@ class Layout:
             table.drop(target, time, *keys)[grid.history.places] if table.width > 2 + len(keys) else pl.DataFrame()
         )
         others = _other_specs(history, types)
+        if others and keys:
+            names = table[grid.history.places, keys]
+            others = [
+                ColumnSpec(spec.name, "ignored", "identifier")
+                if spec.kind == "category" and spec.name not in types and _names_series(history[spec.name], names)
+                else spec
+                for spec in others
+            ]
         given = {spec.name: _given_share(grid, spec) for spec in others if spec.kind != "ignored"}
         known = [spec for spec in others if given.get(spec.name, 0) >= 0.5]
         past = [spec for spec in others if spec not in known]
@@ -85,6 +94,7 @@ class Layout:
         if few := [name for name, share in given.items() if 0 < share < 0.5]:
             text = f"Only the past of {quoted(few)} is used, since under half of the steps to forecast have a value."
             findings.append(Finding("future", few, text))
+        findings += _unused_future(table, future, [name for name, share in given.items() if not share])
         layout = cls(*specs, keys, grid.clock, ahead, behind)
         reading = layout._read(grid, is_training=True)
         return layout, replace(
@@ -157,6 +167,33 @@ def _other_specs(history: pl.DataFrame, types: Mapping[str, str]) -> list[Column
             f"out with {option('drop')}. If each is a series, stack them, and use {option('series')}."
         )
     return specs
+
+
+def _names_series(cells: pl.Series, keys: pl.DataFrame) -> bool:
+    """Whether a column says the same as a key, or as all keys, as a shop's name does beside its number.
+
+    A model would hold those names as its categories.
+    """
+    levels = cells.n_unique()
+    for key in [keys, *(each.to_frame() for each in keys if keys.width > 1)]:
+        count = key.n_unique()
+        if count > 1 and min(count, levels) >= SAME_SHARE * key.with_columns(cells).n_unique():
+            return True
+    return False
+
+
+def _unused_future(table: pl.DataFrame, future: pl.DataFrame | None, without_values: list[str]) -> list[Finding]:
+    """A misnamed or unreadable column must not pass for one that was used."""
+    unused = [
+        name
+        for name in ([] if future is None else future.columns)
+        if not match_column(name, table.columns) or match_column(name, without_values)
+    ]
+    text = (
+        f"{option('future')} has {quoted(unused)} to no effect. A column there must have the name of one in the "
+        "history, and readable values for the steps to forecast."
+    )
+    return [Finding("future", unused, text)] if unused else []
 
 
 def _given_share(grid: Grid, spec: ColumnSpec) -> float:

@@ -1,28 +1,36 @@
 """The time column: read as the local clock showed it, since habits follow that, and written back in its own form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from netlet.columns.cells import parse_column
-from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, order_evidence, to_dates
+from netlet.columns.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, order_evidence, to_dates
 from netlet.columns.distinct import as_text, even_sample
 from netlet.columns.specs import KEEP_CODES, ColumnSpec, holds_single_values, read_column
 from netlet.data.stored import Table
 from netlet.encoders.dates import DAY
 from netlet.errors import NetletError
 from netlet.series.clock import HOUR, Clock
+from netlet.series.history import Rows
 
 _ZONE = r"\d:\d\d(?::\d\d(?:\.\d+)?)?(\s*(?:Z|UTC|GMT)?(?:([-+])([01]\d):?([0-5]\d)?)?)$"
 _DIGITS = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])?(?:\.0)?$"  # 202403 or 20240315
 _CLOCK_TIMES = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %H:%M:%S%.3f", "T%H:%M:%S%.3f")
-_LAYOUTS = ("%Y-%m-%d", "%Y-%m", "%Y/%m/%d", "%Y%m%d", "%Y%m", *("%Y-%m-%d" + each for each in _CLOCK_TIMES))
+_LAYOUTS = (
+    *("%Y-%m-%d", "%Y-%m", "%Y/%m/%d", "%Y%m%d", "%Y%m", "%Y-Q%q", "%YQ%q", "%Y Q%q", "%G-W%V", "%GW%V", "%G W%V"),
+    *("%Y-%m-%d" + each for each in _CLOCK_TIMES),
+)
+YEAR_WEEK = "year-week"  # the spelling of weeks without a W, such as 202405 or 2024-05
+_YEAR_WEEK, _WEEK_LAYOUTS = r"^\s*((?:19|20)\d\d)-?([0-4]\d|5[0-3])(?:\.0)?\s*$", ("%G%V", "%G-%V")
 
 
 def time_spec(cells: pl.Series, kind: str | None, table: Table) -> ColumnSpec:
     """Dates, or else plain numbers such as years."""
+    if kind in (None, "date") and holds_single_values(cells) and not cells.dtype.is_temporal() and _are_weeks(cells):
+        return ColumnSpec(cells.name, "date", spelling=YEAR_WEEK)
     if kind is None and holds_single_values(cells) and not (kind := _even_order(cells)):
         sample = as_text(pl.Series(even_sample(cells), dtype=cells.dtype) if cells.dtype.is_numeric() else cells[:300])
         guess = read_column(cells, identifiers=False, beside=table).kind
@@ -40,6 +48,13 @@ def time_spec(cells: pl.Series, kind: str | None, table: Table) -> ColumnSpec:
     return read_column(cells, kind, beside=table)
 
 
+def _are_weeks(cells: pl.Series) -> bool:
+    """Unlike months they go past 12, and unlike fiscal years, such as 2023-24, there are several in a year."""
+    distinct = as_text(cells.unique().drop_nulls())
+    years, weeks = distinct.str.extract_groups(_YEAR_WEEK).struct.unnest().drop_nulls()
+    return len(weeks) > max(0.9 * len(distinct), 2 * years.n_unique()) and (weeks > "12").sum() > len(weeks) / 20
+
+
 def _even_order(cells: pl.Series) -> str | None:
     """Dates such as 01/02/2024 and 01/03/2024 could have either order, but only one makes their steps even."""
     if cells.dtype != pl.String or (evidence := order_evidence(cells)).proofs or not evidence.unclear:
@@ -54,21 +69,35 @@ class Times:
     cells: pl.Series
     dated: bool
     moments: np.ndarray  # local, with NaN where a cell is blank or unreadable
-    offset: float  # of the latest row from UTC
+    offsets: np.ndarray  # from UTC, with NaN where a cell names no zone
+    offset: float  # of the latest row
+    layouts: tuple[str, ...]  # that the cells may have
 
     @classmethod
     def read(cls, cells: pl.Series, spec: ColumnSpec, like: "Times | None" = None) -> Self:
         """A time whose zone is over an hour from that of the latest row, or of `like`, is moved into that zone."""
-        moments = np.array(parse_column(cells.alias(spec.name), spec))
+        readable, layouts = cells, tuple[str, ...](_LAYOUTS)
+        if spec.spelling == YEAR_WEEK:
+            readable, layouts = as_text(cells).str.replace(_YEAR_WEEK, "${1}-W${2}"), _WEEK_LAYOUTS
+            spec = replace(spec, spelling=YEAR_FIRST)
+        moments = np.array(parse_column(readable.alias(spec.name), spec))
         moments[~np.isfinite(moments)] = np.nan
         offsets = _offsets(cells) if spec.kind == "date" else np.full(len(cells), np.nan)
         latest = np.nan_to_num(moments, nan=-np.inf).argmax() if len(cells) else None
         offset = like.offset if like else 0.0 if latest is None else float(np.nan_to_num(offsets[latest]))
-        offsets = np.nan_to_num(np.where(np.abs(offsets - offset) > HOUR, offset, offsets))
-        return cls(cells, spec.kind == "date", moments + offsets, offset)
+        offsets = np.where(np.abs(offsets - offset) > HOUR, offset, offsets)
+        return cls(cells, spec.kind == "date", moments + np.nan_to_num(offsets), offsets, offset, layouts)
 
-    def written(self, moments: np.ndarray, clock: Clock) -> tuple[pl.Series, np.ndarray]:
-        """Cells for the (series, steps) moments, and the moments again as they are after any change of the clocks."""
+    def zoned(self, rows: Rows) -> pl.DataFrame:
+        """The series, local moment and offset of those rows that name a zone."""
+        columns = {"series": rows.series, "local": rows.moments, "offset": self.offsets[rows.places]}
+        return pl.DataFrame(columns).drop_nans()
+
+    def written(self, moments: np.ndarray, clock: Clock, zoned: pl.DataFrame) -> tuple[pl.Series, np.ndarray]:
+        """Cells for the (series, steps) moments, and the moments again as they are after any change of the clocks.
+
+        Text names no zone with rules, so there only the `zoned` rows, of the history and ahead, show such a change.
+        """
         name, dtype, flat = self.cells.name, self.cells.dtype, moments.ravel()
         if not self.dated:
             whole = (flat % 1 == 0).all() and np.abs(flat).max() < 2**62
@@ -76,7 +105,7 @@ class Times:
         stamps = pl.Series(name, as_datetimes(flat))
         if isinstance(dtype, pl.Datetime) and (zone := _named_zone(self.cells)):
             stamps = _in_zone(stamps, zone)
-            if clock.seconds <= HOUR and not clock.slots:  # such steps go evenly on while the clocks change
+            if _runs_evenly(clock):
                 first = stamps.to_physical().to_numpy().reshape(moments.shape)[:, :1] / 1e6
                 even = as_datetimes((first + clock.size * np.arange(moments.shape[1])).ravel())
                 stamps = pl.Series(name, even).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
@@ -84,24 +113,49 @@ class Times:
             return stamps.dt.cast_time_unit(dtype.time_unit), moments
         if dtype in (pl.Date, pl.Datetime):
             return stamps.cast(pl.Datetime(dtype.time_unit) if isinstance(dtype, pl.Datetime) else dtype), moments
-        return self._as_latest_cell(stamps, bool((flat % DAY).any())), moments
+        offsets = _offsets_at(moments, zoned, self.offset)
+        if _runs_evenly(clock) and len(zoned):
+            instants = moments - offsets[:, :1]
+            offsets = _offsets_at(instants, zoned.with_columns(pl.col("local") - pl.col("offset")), self.offset)
+            moments = instants + offsets
+        return self._as_latest_cell(moments.ravel(), offsets.ravel()), moments
 
-    def _as_latest_cell(self, stamps: pl.Series, has_hours: bool) -> pl.Series:
+    def _as_latest_cell(self, moments: np.ndarray, offsets: np.ndarray) -> pl.Series:
         """As the latest time is spelled if that starts with the year, and otherwise as ISO 8601."""
         latest = int(np.nanargmax(self.moments))
         cell = as_text(self.cells[latest : latest + 1]).str.strip_chars()
         zone, stamp = cell.str.extract(_ZONE).item() or "", pl.Series(as_datetimes(self.moments[[latest]]))
         wanted = cell.item().removesuffix(zone).removesuffix(".0")
-        fitting = (each for each in _LAYOUTS if stamp.dt.to_string(each).item() == wanted)
+        fitting = (each for each in self.layouts if stamp.dt.to_string(each).item() == wanted)
         layout = next(fitting, "%Y-%m-%d")
-        if (has_hours or zone) and "%H" not in layout:
+        if ((moments % DAY).any() or zone) and "%H" not in layout:
             layout = "%Y-%m-%d" + _CLOCK_TIMES[0]
-        texts = stamps.dt.to_string(layout + zone)
+        texts = pl.Series(self.cells.name, as_datetimes(moments)).dt.to_string(layout)
+        if zone:
+            zones = {each: _offset_text(each) for each in np.unique(offsets).tolist()} | {self.offsets[latest]: zone}
+            texts += pl.Series(offsets).replace_strict(zones)
         return texts.cast(pl.Int64) if self.cells.dtype.is_numeric() and "-" not in layout else texts
 
 
 def as_datetimes(moments: np.ndarray) -> np.ndarray:
     return (moments * 1e6).round().astype(np.int64).astype("M8[us]")
+
+
+def _runs_evenly(clock: Clock) -> bool:
+    """Whether its steps keep their length, rather than their local time, when the clocks change."""
+    return clock.seconds <= HOUR and not clock.slots
+
+
+def _offsets_at(moments: np.ndarray, zoned: pl.DataFrame, otherwise: float) -> np.ndarray:
+    """For (series, steps) moments, the offset of the series' latest row up to each. Of two at once, the earlier."""
+    wanted = pl.DataFrame({"series": np.arange(len(moments)).repeat(moments.shape[1]), "local": moments.ravel()})
+    found = wanted.join_asof(zoned.sort("local", "offset"), on="local", by="series", check_sortedness=False)
+    return found["offset"].fill_null(otherwise).to_numpy().reshape(moments.shape)
+
+
+def _offset_text(seconds: float) -> str:
+    hours, minutes = divmod(abs(round(seconds / 60)), 60)
+    return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def _offsets(cells: pl.Series) -> np.ndarray:
