@@ -13,24 +13,22 @@ import time
 from functools import partial
 from statistics import geometric_mean, median
 
+import numpy as np
 import torch
 from architecture_models import ARCHITECTURES
 from torch.nn import functional
 
-import netlet
+from netlet.training.trainer import Trainer
 
 BATCHES = 4
 ROUNDS = 3
 
 
 def with_netlet(module, X, y, batch, precision="float32"):
+    """The loop inside `fit`, so that only the first step traces."""
     options = {"optimizer": torch.optim.AdamW(module.parameters()), "engine": "native", "precision": precision}
-
-    def train(batches, epochs):
-        rows = slice(batches * batch)
-        netlet.fit(module, X[rows], y[rows], loss=functional.cross_entropy, batch_size=batch, epochs=epochs, **options)
-
-    return train
+    trainer = Trainer(module, [X], [y], loss=functional.cross_entropy, batch_size=batch, **options)
+    return lambda batches, epochs: trainer.run(trainer.shuffled(np.arange(batches * batch), epochs))
 
 
 def with_torch(module, X, y, batch, wrap=lambda forward: forward):
@@ -62,9 +60,11 @@ CONTENDERS = {
 
 
 def seconds(train, batches, epochs):
-    began = time.perf_counter()
+    """On one thread it is CPU time, which other work on the machine disturbs less."""
+    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
+    began = clock()
     train(batches, epochs)
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def measure(architecture, contenders, length):
