@@ -8,11 +8,11 @@ from collections.abc import Hashable, Sequence
 
 from netlet.engine.codegen.assembly import Function, Value, constant
 from netlet.engine.codegen.emitting import KernelWriter
-from netlet.engine.codegen.workspace import place_buffers
+from netlet.engine.codegen.workspace import HEADER, place_buffers
 from netlet.engine.ir.comparing import Form, form_of
 from netlet.engine.ir.expressions import BYTES
 from netlet.engine.ir.indexing import CURSOR, STEP, dense_strides
-from netlet.engine.ir.program import FAULT, Kernel, Program, by_loop
+from netlet.engine.ir.program import FAULT, Kernel, OuterLoop, Program, by_loop
 from netlet.engine.runtime.running import StepInfo
 from netlet.engine.runtime.support import share_function
 from netlet.engine.targets import Target
@@ -26,7 +26,7 @@ _TURN, _FIRST_ARGUMENT = range(2)  # words of the workspace's header
 def write_module(program: Program, target: Target) -> tuple[str, StepInfo]:
     module = _Module(program, target)
     cycles = sum((kernel.schedule.cycles + _CYCLES_FOR_A_CALL) * kernel.turns for kernel in program.kernels)
-    threads = max(kernel.schedule.threads for kernel in program.kernels)
+    threads = max(kernel.schedule.threads * kernel.schedule.loop_threads for kernel in program.kernels)
     info = StepInfo(program.rows, module.slots, module.workspace, cycles, threads, program.ignores_row_order)
     return module.text(), info
 
@@ -36,7 +36,7 @@ class _Module:
         self.kernels, self.target = program.kernels, target
         self.slots = list(dict.fromkeys(buffer.slot for buffer in program.buffers() if buffer.slot))
         self.entries = {slot: entry for entry, slot in enumerate([None, *self.slots])}  # in the table of addresses
-        self.offsets, self.workspace = place_buffers(program.kernels)
+        self.offsets, self.spacings, self.workspace = place_buffers(program.kernels)
         self.declarations: dict[str, None] = {}
         self.arguments: list[int] = []
         self.calls: dict[Kernel, tuple[str, int | None]] = {}  # the function, and where the kernel's arguments start
@@ -45,7 +45,7 @@ class _Module:
         alike: dict[Hashable, dict[Kernel, Form]] = defaultdict(dict)
         for kernel in self.kernels:
             form = form_of(kernel)
-            alike[form.key][kernel] = form
+            alike[form.key, kernel.schedule.loop_threads, *map(self.spacings.get, form.starts)][kernel] = form
         functions = [self._function(f"kernel{number}", forms) for number, forms in enumerate(alike.values())]
         numbers = ", ".join(f"i64 {number}" for number in self.arguments)
         arguments = f"@arguments = internal constant [{len(self.arguments)} x i64] [{numbers}]"
@@ -69,13 +69,24 @@ class _Module:
         def word(array: Value, index: Value, dtype: str = "int64") -> Value:
             return function.load(function.offset(array, dtype, index), dtype)
 
+        def own(pointer: Value, spacing: int) -> Value:
+            """This thread's copy, where threads take whole turns."""
+            if model.schedule.loop_threads == 1 or not spacing:
+                return pointer
+            return function.offset(
+                pointer, "uint8", function.operate("multiply", Value("%part", "int64"), constant(spacing))
+            )
+
         table, numbers = Value("%table", "pointer"), list(map(constant, rows[0]))
-        header = word(table, constant(0), "pointer")
+        header = own(word(table, constant(0), "pointer"), HEADER)
         for position, at in enumerate(varying):
-            own = function.offset(Value("@arguments", "pointer"), "int64", word(header, constant(_FIRST_ARGUMENT)))
-            numbers[at] = word(own, constant(position))
+            first = function.offset(Value("@arguments", "pointer"), "int64", word(header, constant(_FIRST_ARGUMENT)))
+            numbers[at] = word(first, constant(position))
         bases = {
-            buffer: function.offset(word(table, numbers[2 * n], "pointer"), "uint8", numbers[2 * n + 1])
+            buffer: own(
+                function.offset(word(table, numbers[2 * n], "pointer"), "uint8", numbers[2 * n + 1]),
+                self.spacings.get(buffer, 0),
+            )
             for n, buffer in enumerate(form.starts)
         }
         labels = {x.number: number for x, number in zip(form.labels, numbers[2 * len(bases) :], strict=True)}
@@ -89,50 +100,76 @@ class _Module:
         return function.text(f"internal void @{name}({_PARAMETERS})")
 
     def _step(self) -> str:
-        """The function that runs each kernel in turn. It returns 1 on a fault."""
+        """The function that runs each kernel in turn, and returns 1 on a fault. Before it, those of the outer loops."""
+        functions: list[str] = []
         lines = [
             "define i32 @step(ptr %table, i64 %step, i64 %cursor, i1 %new_run, i1 %new_rows, ptr %team) nounwind {",
-            "%header = load ptr, ptr %table",
-            f"%turn = getelementptr i64, ptr %header, i64 {_TURN}",
-            f"%first_argument = getelementptr i64, ptr %header, i64 {_FIRST_ARGUMENT}",
+            *_header("0"),
         ]
         for number, group in enumerate(by_loop(self.kernels)):
-            lines += self._run(group, number)
-        return "\n".join([*lines, "ret i32 0", "stop:", "ret i32 1", "}"])
+            first, threads = group[0], group[0].schedule.loop_threads
+            lines += [f"br i1 {_CONDITIONS[first.runs_for]}, label %run{number}, label %next{number}", f"run{number}:"]
+            if first.loop and threads > 1:
+                functions += self._shared_loop(group, first.loop, number)
+                lines += [_shared_call(f"turns{number}", threads)]
+            else:
+                calls = [line for kernel in group for line in self._call(kernel, "0")]
+                lines += _loop(calls, "0", str(first.loop.extent), number) if first.loop else calls
+            if FAULT in first.written:
+                lines += [
+                    f"%entry{number} = getelementptr ptr, ptr %table, i64 {self.entries[FAULT.slot]}",
+                    f"%flag{number} = load ptr, ptr %entry{number}",
+                    f"%fault{number} = load i32, ptr %flag{number}",
+                    f"switch i32 %fault{number}, label %stop [i32 0, label %next{number}]",
+                ]
+            else:
+                lines += [f"br label %next{number}"]
+            lines += [f"next{number}:"]
+        return "\n".join([*functions, *lines, "ret i32 0", "stop:", "ret i32 1", "}"])
 
-    def _run(self, group: Sequence[Kernel], number: int) -> list[str]:
-        first, lines = group[0], [line for kernel in group for line in self._call(kernel)]
-        if first.loop:
-            lines = [
-                "store i64 0, ptr %turn",
-                f"br label %loop{number}",
-                f"loop{number}:",
-                *lines,
-                f"%turn{number} = load i64, ptr %turn",
-                f"%following{number} = add i64 %turn{number}, 1",
-                f"store i64 %following{number}, ptr %turn",
-                f"%again{number} = icmp ult i64 %following{number}, {first.loop.extent}",
-                f"br i1 %again{number}, label %loop{number}, label %done{number}",
-                f"done{number}:",
-            ]
-        if any(FAULT in kernel.written for kernel in group):
+    def _shared_loop(self, group: Sequence[Kernel], loop: OuterLoop, number: int) -> list[str]:
+        """One thread's stretches of the loop. There are never more threads than stretches."""
+        lines = [f"define internal void @turns{number}({_PARAMETERS}) nounwind {{", *_header("%part")]
+        for end, name in enumerate(["start", "stop"]):
             lines += [
-                f"%entry{number} = getelementptr ptr, ptr %table, i64 {self.entries[FAULT.slot]}",
-                f"%flag{number} = load ptr, ptr %entry{number}",
-                f"%fault{number} = load i32, ptr %flag{number}",
-                f"switch i32 %fault{number}, label %stop [i32 0, label %next{number}]",
+                f"%{name}_part = add i64 %part, {end}",
+                f"%{name}_share = mul i64 %{name}_part, {loop.stretches}",
+                f"%{name}_stretch = udiv i64 %{name}_share, %parts",
+                f"%{name} = mul i64 %{name}_stretch, {loop.extent // loop.stretches}",
             ]
-        else:
-            lines += [f"br label %next{number}"]
-        start = [f"br i1 {_CONDITIONS[first.runs_for]}, label %run{number}, label %next{number}", f"run{number}:"]
-        return [*start, *lines, f"next{number}:"]
+        calls = [line for kernel in group for line in self._call(kernel, "%part")]
+        return [*lines, *_loop(calls, "%start", "%stop", number), "ret void", "}"]
 
-    def _call(self, kernel: Kernel) -> list[str]:
+    def _call(self, kernel: Kernel, part: str) -> list[str]:
         (name, first), threads = self.calls[kernel], kernel.schedule.threads
         lines = [] if first is None else [f"store i64 {first}, ptr %first_argument"]
-        if threads > 1:
-            return [
-                *lines,
-                f"call void @share(ptr %team, ptr @{name}, ptr %table, i64 %step, i64 %cursor, i64 {threads})",
-            ]
-        return [*lines, f"call void @{name}(ptr %table, i64 %step, i64 %cursor, i64 0, i64 1)"]
+        alone = f"call void @{name}(ptr %table, i64 %step, i64 %cursor, i64 {part}, i64 1)"
+        return [*lines, _shared_call(name, threads) if threads > 1 else alone]
+
+
+def _shared_call(name: str, threads: int) -> str:
+    return f"call void @share(ptr %team, ptr @{name}, ptr %table, i64 %step, i64 %cursor, i64 {threads})"
+
+
+def _header(thread: str) -> list[str]:
+    return [
+        "%headers = load ptr, ptr %table",
+        f"%turn = getelementptr [{HEADER // 8} x i64], ptr %headers, i64 {thread}, i64 {_TURN}",
+        f"%first_argument = getelementptr [{HEADER // 8} x i64], ptr %headers, i64 {thread}, i64 {_FIRST_ARGUMENT}",
+    ]
+
+
+def _loop(body: Sequence[str], start: str, stop: str, number: int) -> list[str]:
+    """It takes at least one turn."""
+    return [
+        f"store i64 {start}, ptr %turn",
+        f"br label %loop{number}",
+        f"loop{number}:",
+        *body,
+        f"%turn{number} = load i64, ptr %turn",
+        f"%following{number} = add i64 %turn{number}, 1",
+        f"store i64 %following{number}, ptr %turn",
+        f"%again{number} = icmp ult i64 %following{number}, {stop}",
+        f"br i1 %again{number}, label %loop{number}, label %done{number}",
+        f"done{number}:",
+    ]

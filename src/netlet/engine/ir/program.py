@@ -73,6 +73,7 @@ class OuterLoop:
     """Runs some kernels that follow one another, in their order, at each point of `axes` in turn."""
 
     axes: tuple[Axis, ...]
+    stretches: int = 1  # its turns fall into so many equal stretches, which do not depend on one another
 
     @property
     def extent(self) -> int:
@@ -98,6 +99,7 @@ class Schedule:
     cycles: float = 0
     parallel: Axis | None = None
     threads: int = 1
+    loop_threads: int = 1  # that share its outer loop's turns instead, each with its own copy of the turn's buffers
     streams_ahead: tuple[Stream, ...] = ()  # fetched bit by bit while it runs
 
 
@@ -248,11 +250,11 @@ class Program:
         return list(dict.fromkeys(buffer for kernel in self.kernels for buffer in [*kernel.read, *kernel.written]))
 
     @contextmanager
-    def repeating(self, shape: Sequence[int]) -> Iterator[Place]:
+    def repeating(self, shape: Sequence[int], stretches: int = 1) -> Iterator[Place]:
         """The kernels that are added meanwhile form an outer loop over `shape`. Gives the place of its turn."""
         (axes, place), first = loops(shape), len(self.kernels)
         yield place
-        loop = OuterLoop(axes) if axes else None
+        loop = OuterLoop(axes, stretches) if axes else None
         self.kernels[first:] = [kernel.with_notes(loop=loop) for kernel in self.kernels[first:]]
 
     def compute(

@@ -18,17 +18,17 @@ from netlet.engine.targets import Target
 # Estimates; see `costs`.
 _REACH = 5  # kernels, within which a second use of a buffer counts as a link
 _LINKING_SHARE = 0.3  # of a kernel's largest buffer
-_TURN = 1.5 * costs.CACHE  # bytes that a kernel may touch in a turn, for each thread
+_TURN = 1.5 * costs.CACHE  # bytes that a kernel may touch in a turn
 
 
 def chain(program: Program, target: Target) -> None:
     kernels, start, done = program.kernels, 0, []
     users = Counter(buffer for kernel in kernels for buffer in kernel.read | kernel.written)
     while start < len(kernels):
-        run = _linked(kernels, start, _TURN * target.threads)
+        run = _linked(kernels, start)
         cut = max(_cuts(run, {}, target.lanes), key=lambda cut: len(cut.axes), default=None)
         if cut and len(cut.axes) > 1:
-            done += [*cut.aside, *_looped(cut, users, target)]
+            done += [*cut.aside, *_looped(cut, users, target.lanes)]
             start += len(cut.aside) + len(cut.axes)
         else:
             done.append(kernels[start])
@@ -40,12 +40,12 @@ def _elements(kernel: Kernel) -> list[Element]:
     return [*kernel.loads, *(store.target for store in kernel.stores)]
 
 
-def _linked(kernels: Sequence[Kernel], start: int, room: float) -> Sequence[Kernel]:
+def _linked(kernels: Sequence[Kernel], start: int) -> Sequence[Kernel]:
     """The kernels from `start` on, as far as they are tied together by buffers that are too large for the cache."""
     end = at = start
     while at <= end:
         sizes = {element.buffer: costs.touched(kernels[at], element) for element in _elements(kernels[at])}
-        least = max(room, _LINKING_SHARE * max(sizes.values()))
+        least = max(_TURN, _LINKING_SHARE * max(sizes.values()))
         large = {buffer for buffer, size in sizes.items() if size > least and not buffer.slot}
         near = range(end + 1, min(at + _REACH + 1, len(kernels)))
         end = max((later for later in near if not large.isdisjoint(kernels[later].read)), default=end)
@@ -121,13 +121,13 @@ def _most_turns(kernel: Kernel, axis: Axis, lanes: int) -> int:
     return axis.extent // unit if axis.extent % unit == 0 else 1
 
 
-def _looped(cut: _Cut, users: Counter[Buffer], target: Target) -> list[Kernel]:
+def _looped(cut: _Cut, users: Counter[Buffer], lanes: int) -> list[Kernel]:
     """Cut again, as into rows and then heads, until a turn fits the cache."""
     shapes: Shapes = {}
     outer: list[Axis] = []
     finer: _Cut | None = cut
     while finer:
-        excess = max(sum(costs.touched(x, y) for y in _elements(x)) for x in finer.axes) / (_TURN * target.threads)
+        excess = max(sum(costs.touched(x, y) for y in _elements(x)) for x in finer.axes) / _TURN
         enough = [count for count in range(2, finer.most_turns) if finer.most_turns % count == 0 and count >= excess]
         outer.append(turn := Axis(min(enough, default=finer.most_turns)))
         sizes = {kernel: axis.extent // turn.extent for kernel, axis in finer.axes.items()}
@@ -135,9 +135,12 @@ def _looped(cut: _Cut, users: Counter[Buffer], target: Target) -> list[Kernel]:
         for buffer, dimension in finer.dimensions.items():
             shape = shapes.get(buffer, buffer.shape)
             shapes[buffer] = (*shape[:dimension], shape[dimension] // turn.extent, *shape[dimension + 1 :])
-        cuts = _cuts(kernels, shapes, target.lanes) if excess > turn.extent else ()
+        cuts = _cuts(kernels, shapes, lanes) if excess > turn.extent else ()
         finer = next((each for each in cuts if len(each.axes) == len(kernels)), None)
-    loop, inside = OuterLoop(tuple(outer)), Counter(x for kernel in kernels for x in kernel.read | kernel.written)
+    loop, inside = (
+        OuterLoop(tuple(outer), math.prod(x.extent for x in outer)),
+        Counter(x for kernel in kernels for x in kernel.read | kernel.written),
+    )
     passing = {x: replace(x, shape=shapes[x]) for kernel in kernels for x in kernel.written if inside[x] == users[x]}
     return [_in_one_place(kernel, passing, outer).with_notes(loop=loop) for kernel in kernels]
 

@@ -9,13 +9,14 @@ from dataclasses import replace
 
 from netlet.engine.ir.expressions import Buffer, Element
 from netlet.engine.ir.indexing import Axis
-from netlet.engine.ir.program import Kernel, Program
+from netlet.engine.ir.program import Kernel, Program, by_loop
 from netlet.engine.passes import costs
 from netlet.engine.targets import Target
 
-# Both are estimates, not measured on their own; see `costs`.
+# All are estimates, not measured on their own; see `costs`.
 _CYCLES_FOR_A_THREAD = 4_000  # a smaller share costs more to hand over than to do
 _CYCLES_FOR_A_BYTE = 0.2  # that passes between cores
+_SHARING_KERNELS = 1.5  # how much longer a turn takes when its arrays pass between cores
 
 
 def parallelize(program: Program, target: Target) -> None:
@@ -29,6 +30,17 @@ def parallelize(program: Program, target: Target) -> None:
             schedule = replace(schedule, parallel=axis, threads=min(most, schedule.independent[axis]))
             program.kernels[number] = kernel.with_notes(schedule=schedule)
         cuts.update({store.target.buffer: _stretch(store.target, schedule.parallel) for store in kernel.stores})
+    program.kernels = [kernel for group in by_loop(program.kernels) for kernel in _by_turns(group, target.threads)]
+
+
+def _by_turns(group: list[Kernel], threads: int) -> list[Kernel]:
+    """Threads that take whole turns of an outer loop hand nothing over, but there may be too few turns for them."""
+    stretches = group[0].loop.stretches if group[0].loop else 1
+    cycles, threads = sum(kernel.schedule.cycles for kernel in group), min(threads, stretches)
+    by_kernels = sum(kernel.schedule.cycles / kernel.schedule.threads for kernel in group) * _SHARING_KERNELS
+    if threads == 1 or cycles * math.ceil(stretches / threads) / stretches > by_kernels:
+        return group
+    return [x.with_notes(schedule=replace(x.schedule, parallel=None, threads=1, loop_threads=threads)) for x in group]
 
 
 def _stretch(element: Element, axis: Axis | None) -> int:

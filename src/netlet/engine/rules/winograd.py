@@ -31,6 +31,8 @@ _WORTHWHILE = 0.8  # of the plain convolution's cycles
 _LEAST_CYCLES = 30_000
 _STAGED_BYTES = 400_000  # in a turn
 _FEWEST_PATCHES = 48  # in a turn, which reads all the weights
+_FEWEST_TURNS = 4  # in a group, whose sums cost a tenth of a turn
+_MOST_GROUPS = 8
 
 
 class _Matrices(NamedTuple):
@@ -124,19 +126,23 @@ class Winograd:
             wanted = wanted / extent if sizes[-1] == extent else 1
         return tuple(reversed(sizes))
 
+    @property
+    def turns(self) -> Shape:
+        return tuple(whole // part for whole, part in zip(self.grid, self.staged, strict=True))
+
     def cycles(self, lanes: int) -> float:
         """Of one of the three products, on average."""
         filters, channels = self.weights[:2]
         wide, deep = (-(-count // lanes) for count in (filters, channels))
         products = (2 * channels * wide + filters * deep) / 3
-        patches, turns = math.prod(self.grid), math.prod(self.grid) / math.prod(self.staged)
+        patches, turns = math.prod(self.grid), math.prod(self.turns)
         each_point = patches * (products / 2 + (wide + deep) * _TRANSFORM) + products * (_WEIGHTS + turns * _TRANSFORM)
         return math.prod(self.points) * each_point
 
     def forward(self, x: Array, weights: Array) -> Array:
         padded, at_points = self._padded(x), self._weights_at_points(weights, 0)
         output = Buffer(self._covered(self.output[1], [1] * len(self.patch)), "float32", batch=0, transient=True)
-        with self._turns() as turn:
+        with self._turns(1, math.prod(self.turns)) as (_, turn):
             self._to_space(turn, self._mixed(self._at_points(turn, padded, "input"), at_points), output, "output")
         return Array(self.output, "float32", output.at)
 
@@ -146,20 +152,23 @@ class Winograd:
         covered = embed(self.program, gradient, self._covered(filters, [1] * len(self.patch)), [0] * len(self.output))
         padded, at_points = self._padded(x), self._weights_at_points(weights, 1)
         to_input = self._zeros(padded.shape, 1) if wanted[0] else None
-        to_weights = self._zeros((count, channels, filters), 2) if wanted[1] else None
-        with self._turns() as turn:
+        # Groups of rows have sums of their own, for threads to share. Their number is fixed, so that the bits are too.
+        most = min(math.prod(self.turns) // _FEWEST_TURNS, _MOST_GROUPS)
+        groups = max((size for size in range(1, most + 1) if self.turns[0] % size == 0), default=1)
+        to_weights = self._zeros((groups, count, channels, filters), 3) if wanted[1] else None
+        with self._turns(groups, groups) as (group, turn):
             staged = self._at_points(turn, covered, "output")
             if to_weights:
                 seen = self._at_points(turn, padded, "input")
                 share = self.program.product(
-                    to_weights.shape,
+                    to_weights.shape[1:],
                     seen.shape[1:2],
                     lambda at, k: seen.at([at[0], *k, at[1]]) * staged.at([at[0], *k, at[2]]),
                     2,
                     exact=True,
                 )
                 self.program.write(
-                    share.shape, lambda at: [Store(to_weights.at(at), to_weights.at(at) + share.at(at))], lane=2
+                    share.shape, lambda at: [Store(total := to_weights.at([group, *at]), total + share.at(at))], lane=2
                 )
             if to_input:
                 to_input.batch = 0
@@ -187,13 +196,11 @@ class Winograd:
         return buffer
 
     @contextmanager
-    def _turns(self) -> Iterator[Place]:
-        """Gives the place in the grid where each turn starts."""
-        self.program.channels_last = True
-        with self.program.repeating(
-            [whole // part for whole, part in zip(self.grid, self.staged, strict=True)]
-        ) as turn:
-            yield [index * part for index, part in zip(turn, self.staged, strict=True)]
+    def _turns(self, groups: int, stretches: int) -> Iterator[tuple[Index, Place]]:
+        """Gives each turn's group of rows, and the place in the grid where it starts."""
+        self.program.channels_last, each = True, self.turns[0] // groups
+        with self.program.repeating([groups, each, *self.turns[1:]], stretches) as (group, rows, *rest):
+            yield group, [index * part for index, part in zip([group * each + rows, *rest], self.staged, strict=True)]
 
     def _in_space(self, turn: Place, at: Place, corner: Sequence[int]) -> list[Index]:
         """`at` is a patch of the turn, and then a channel."""
@@ -250,7 +257,8 @@ class Winograd:
         self.program.write(buffer.shape[1:], stores, lane=1)
         return Array.of(buffer)
 
-    def _weights_in_space(self, at_points: Buffer) -> Array:
+    def _weights_in_space(self, sums: Buffer) -> Array:
+        at_points = self.program.reduce(sums.shape[1:], sums.shape[:1], lambda at, group: sums.at([*group, *at]))
         element = by_filter(self.weights)
 
         def stores(at: Place) -> list[Store]:
