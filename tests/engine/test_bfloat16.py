@@ -56,10 +56,19 @@ def test_factors_are_rounded_and_sums_and_weights_are_not(name):
         assert_close(before - after, rounded.grad, 1e-5, "gradient")
 
 
+BLOCKS = {
+    "attention": lambda: nn.TransformerEncoderLayer(32, 2, 64, 0, "gelu", batch_first=True),
+    "recurrent": lambda: Net(
+        lambda net, x: net.layer(x)[0], layer=nn.LSTM(32, 16, batch_first=True, bidirectional=True)
+    ),
+}
+
+
 @pytest.mark.usefixtures("instructions")
-def test_a_network_trains_nearly_as_in_float32():
+@pytest.mark.parametrize("name", BLOCKS)
+def test_a_network_trains_nearly_as_in_float32(name):
     torch.manual_seed(0)
-    block = nn.TransformerEncoderLayer(32, 2, 64, 0, "gelu", batch_first=True)
+    block = BLOCKS[name]()
     module, X = nn.Sequential(block, nn.Flatten(), nn.Linear(512, 3)), torch.randn(64, 16, 32)
     y, reference = X[:, 0, :3].argmax(1), copy.deepcopy(module)
     loss, optimizer = nn.functional.cross_entropy, torch.optim.SGD(reference.parameters(), 0.02)

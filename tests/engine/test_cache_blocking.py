@@ -1,13 +1,14 @@
 """What the engine does only for large arrays, tried on small ones by telling it that the cache is tiny."""
 
 import copy
+import itertools
 import os
 import random
 
 import numpy as np
 import pytest
 import torch
-from parity import Net, check_layer, sgd
+from parity import Net, check_layer
 from torch import nn
 from torch.nn import functional
 
@@ -16,7 +17,7 @@ from netlet.engine.codegen import workspace
 from netlet.engine.ir.indexing import Axis, Index
 from netlet.engine.passes import blocking, chaining, costs, inlining, parallelizing
 from netlet.engine.rules import winograd
-from netlet.engine.runtime import jit
+from netlet.engine.runtime import jit, running
 from netlet.training.trainer import Trainer
 
 SEEDS = int(os.environ.get("NETLET_TEST_SEEDS", 3))
@@ -57,14 +58,23 @@ def test_attention_runs_head_by_head(monkeypatch, capsys):
     assert "in an outer loop, for t0 in 0..5, t1 in 0..3" in capsys.readouterr().err
 
 
-def test_threads_do_not_change_a_bit():
+def test_threads_that_take_whole_turns_do_not_change_a_bit(monkeypatch, capsys):
+    monkeypatch.setenv("NETLET_PRINT", "llvm")
+    monkeypatch.setattr(running, "_TRIAL", 0)
+    monkeypatch.setattr(running.Loop, "_teams", lambda loop: ((loop._most, 1) for _ in itertools.count()))
     module, X = nn.Sequential(self_attention(8, 2, False), nn.Dropout(), nn.Conv1d(32, 16, 3)), torch.randn(6, 32, 8)
     trained = [copy.deepcopy(module) for _ in range(2)]
-    for threads, twin in enumerate(trained, 1):
-        options = {"optimizer": sgd(twin.parameters()), "batch_size": 6, "engine": "native", "seed": 0}
+    for threads, twin in zip((1, 3), trained, strict=True):
+        options = {
+            "optimizer": torch.optim.SGD(twin.parameters(), 0.01),
+            "batch_size": 6,
+            "engine": "native",
+            "seed": 0,
+        }
         trainer = Trainer(twin, [X], [X[:, :16, :6]], loss=functional.mse_loss, threads=threads, **options)
-        trainer.run(np.tile(np.arange(6), (50, 1)))
+        trainer.run(np.tile(np.arange(6), (300, 1)))
     assert all(map(torch.equal, *(twin.parameters() for twin in trained)))
+    assert capsys.readouterr().err.count("define internal void @turns") >= 4
 
 
 @pytest.mark.parametrize("rows", [256, 211])

@@ -1,6 +1,8 @@
 """Recurrent layers, which compile as loops over time."""
 
+import copy
 import re
+import warnings
 
 import pytest
 import torch
@@ -47,6 +49,30 @@ def last_output(layer):
     return Net(lambda net, x: net.layer(x)[0][:, -1], layer=layer)
 
 
+def test_a_compiled_step_carries_the_state_between_calls():
+    module = nn.GRU(3, 5)
+    results, X = [], torch.randn(4, 6, 2, 3)
+    for wrap, layer in [(lambda step: step, copy.deepcopy(module)), (netlet.compile, module)]:
+        optimizer, state = sgd(layer.parameters()), torch.zeros(1, 2, 5)
+
+        def step(x, state, layer=layer, optimizer=optimizer):
+            outputs, state = layer(x, state)
+            optimizer.zero_grad()
+            outputs.square().mean().backward()
+            optimizer.step()
+            return state.detach()
+
+        wrapped = wrap(step)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")  # as on falling back to PyTorch
+            for x in X:
+                state = wrapped(x, state)
+        results.append([state, *layer.parameters(), *(weight.grad for weight in layer.parameters())])
+    for expected, actual in zip(*results, strict=True):
+        assert_close(actual.detach(), expected.detach(), 1e-4, "a state, weight or gradient")
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
 def test_projected_states_are_unrolled():
     check(last_output(nn.LSTM(3, 6, batch_first=True, proj_size=2)), torch.randn(4, 2, 3), torch.randn(4, 2))
 
