@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import onnxruntime
 import polars as pl
 import pytest
 
 import netlet
+from netlet.learners.table.options import EFFORTS, SHARP
 from netlet.learners.table.ridge import _leave_one_out
 from netlet.learners.table.splits import NO_CUT, SplitFinder
 
@@ -104,3 +107,23 @@ def test_counts_get_a_log_link_and_still_their_mean():
     assert predicted.mean() == pytest.approx(mean[3_000:].mean(), rel=0.05)
     assert np.median(np.abs(predicted / mean[3_000:] - 1)) < 0.1
     assert model.predict([[1e6, -1e6, 0]]) < 10 * mean.max()
+
+
+@pytest.fixture
+def small_blend(monkeypatch):
+    """Trees, a linear model, and one small network, which may take a log link."""
+    monkeypatch.setitem(EFFORTS, "normal", (EFFORTS["normal"][0], [replace(SHARP, hidden=(8,), steps=100, checks=2)]))
+
+
+def test_rows_of_little_weight_and_huge_targets_are_no_divergence(small_blend):
+    X = np.random.default_rng(4).normal(size=(400, 3))
+    y = np.exp(X[:, 0] + X[:, 1])
+    model = netlet.Regressor(**ONE).fit(X, y, sample_weight=1 / y**2)
+    assert "trees" in shares(model) and model.metrics_["r2"] > 0
+
+
+@pytest.mark.parametrize("usual", [0.3, 0.7])
+def test_a_fold_whose_target_is_constant_gets_no_log_link(small_blend, usual):
+    X, y = np.random.default_rng(5).normal(size=(400, 3)), np.full((400, 2), usual)
+    y[5] = 1
+    np.testing.assert_allclose(np.median(netlet.Regressor(**ONE).fit(X, y).predict(X)), usual, atol=0.01)

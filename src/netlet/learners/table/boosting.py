@@ -83,7 +83,7 @@ class _Booster:
         return self._outputs(slice(len(self.target), None)).T
 
     def grow(self) -> np.ndarray:
-        """Add a tree, and return the losses of the rows that it learned from."""
+        """Add a tree, and return the weighted losses of the rows that it learned from."""
         first = int(self.random.integers(max(len(self.target) - ROWS_A_TREE, 0) + 1))
         rows = slice(first, min(first + ROWS_A_TREE, len(self.target)))
         losses, gradient = self.loss.with_gradient(self._outputs(rows), self.target[rows])
@@ -104,7 +104,7 @@ class _Booster:
         values = (-self.chosen.rate * (shared >= FEWEST_IN_LEAF) * slopes / (bends + PENALTY)).astype(np.float32)
         self.sums += values.take(places, 1)
         self.trees.append((splits, values.T))
-        return losses
+        return losses * weight
 
     def _splits(self, first: int, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         """Outputs share a tree, which follows a random mix of their gradients (Iosipoi and Vakhrushev, 2022)."""

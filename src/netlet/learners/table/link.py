@@ -15,13 +15,16 @@ from netlet.sampling import subsample
 from netlet.tasks.losses import Loss
 
 LEAST_SKEW = 0.9  # below this, a log link was of no help on held-out rows
+LEAST_HEIGHT = 1e-4  # of the mean above the floor. A constant's rounding errors may all lie above their mean.
 MOST_ROWS = 100_000
 GRID = 32  # steps in a standard deviation, to which the floor is rounded, since it may be one row's own target
 
 
 def is_skewed(job: Job) -> bool:
-    """Whether each target has a long upper tail. They are standardised."""
-    return bool((np.power(job.target[subsample(job.fold.train, MOST_ROWS)], 3, dtype=float).mean(0) > LEAST_SKEW).all())
+    """Whether each target has a long upper tail, and a floor below its mean. They are standardised."""
+    target = job.target[subsample(job.fold.train, MOST_ROWS)]
+    skews = np.power(target, 3, dtype=float).mean(0)
+    return bool(((skews > LEAST_SKEW) & (target.min(0) < -LEAST_HEIGHT)).all())
 
 
 @dataclass(frozen=True)

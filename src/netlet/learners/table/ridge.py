@@ -45,7 +45,7 @@ def _cross_validated(task: Task, job: Job, config: Config) -> LinearTable:
     root = np.sqrt(weight)[:, None]
     slopes, errors = _leave_one_out((design - centre) * root, (signals - mean) * root, weight / weight.sum())
     if not task.loss.is_quadratic:
-        guesses = signals - mean - errors / root
+        guesses = signals - mean - errors / np.maximum(root, 1e-30)  # a tiny weight is 0 as a float32
         slopes, mean = slopes * _logit_scale(task, guesses, job.neutral, target, weight), job.neutral
     return problem.network_with(np.vstack([mean - centre @ slopes, slopes]))
 
