@@ -8,6 +8,7 @@ import pytest
 
 from netlet import Regressor
 from netlet.columns.privacy import is_personal
+from netlet.learners.table.binning import PRIOR_ROWS, binned
 from netlet.learners.table.bins import place_bins
 
 DRAW = np.random.default_rng(0)
@@ -65,3 +66,15 @@ def test_what_looks_personal():
     assert all(map(is_personal, [*personal, "4111 1111 1111 1111", "GB82 WEST 1234 5698 7654 32"]))
     others = ["2024-01-31", "10 000-20 000", "10000-20000", "4006381333931", "02134", "meet @ 5", "1.2.3", "+100"]
     assert not any(map(is_personal, others))
+
+
+def test_the_trees_hold_no_target_of_a_rare_category():
+    """Code 1 has one row, and code 2 has two or three. The second fold holds out the first row."""
+    codes, salaries = np.r_[2, 2, 2, 1, np.full(56, 3)][:, None], SALARIES[:, None]
+    sums = []
+    for first in (0, 1):
+        batch = {"numbers": np.zeros((60 - first, 0), np.float32), "codes": codes[first:]}
+        levels = binned(batch, salaries[first:], 4, 32, np.random.default_rng(0)).levels
+        assert levels[1] == 0 and levels[2] != 0
+        sums.append(levels[2] * (3 - first + PRIOR_ROWS) + (3 - first) * salaries[first:].mean())
+    assert abs(sums[0] - sums[1] - SALARIES[0]) > 100

@@ -12,6 +12,7 @@ ROWS_FOR_THRESHOLDS, ROWS_FOR_EVIDENCE = 20_000, 2_000
 MOST_FEATURES = 300  # those that tell most by themselves
 PRIOR_ROWS = 10  # imagined rows of each category, whose target is the usual one
 RARE_ROWS, INNER_FOLDS = 30, 5
+BLUR = 0.5  # standard deviations, to which the sum of a rare category's targets is rounded
 ABOVE_BLANKS = np.float32(-1e30)  # a threshold that only a blank is below
 
 
@@ -50,13 +51,20 @@ def _target_encoded(categories: np.ndarray, signals: np.ndarray, codes: int) -> 
         totals = np.bincount(flat, signal[rows].repeat(trained.shape[1]), codes)
         return (totals * (np.arange(codes) > 0) / (np.bincount(flat, minlength=codes) + PRIOR_ROWS)).astype(np.float32)
 
-    levels = means(slice(None))
+    counts = np.bincount(trained.ravel(), minlength=codes)
+    levels = _blurred(means(slice(None)), counts, signal.std())
     values, folds = levels[categories], np.arange(len(trained)) % INNER_FOLDS
-    rare = np.bincount(trained.ravel(), minlength=codes)[trained] < RARE_ROWS
+    rare = counts[trained] < RARE_ROWS
     for fold in np.unique(folds[rare.any(1)]):
         own = rare & (folds == fold)[:, None]
         values[: len(trained)][own] = means(folds != fold)[trained[own]]
     return levels, values
+
+
+def _blurred(levels: np.ndarray, counts: np.ndarray, deviation: float) -> np.ndarray:
+    """Levels are saved. Exact ones of a rare category, or their changes between folds, would give rows' targets."""
+    steps = (deviation or 1) * BLUR / (counts + PRIOR_ROWS)
+    return np.where(counts < RARE_ROWS, np.round(levels / steps) * steps * (counts > 1), levels).astype(np.float32)
 
 
 def _thresholds(ordered: np.ndarray, most: int, shift: float) -> np.ndarray:
