@@ -10,7 +10,7 @@ from netlet.columns.categories import MISSING, UNSEEN
 from netlet.columns.privacy import SHARED_ROWS
 from netlet.encoders.base import CodeFeature, Encoded
 from netlet.encoders.categories import MOST_LEVELS
-from netlet.encoders.numbers import NumberEncoder, finite_input
+from netlet.encoders.numbers import NumberEncoder, blanked, finite_input
 from netlet.onnx_graph import Graph
 
 LARGEST = 1e8  # a longer number may be someone's telephone or account
@@ -49,9 +49,9 @@ class NumberCodeEncoder(NumberEncoder):
         )
 
     def export(self, graph: Graph) -> Encoded:
-        values = finite_input(graph, self.column)
+        values = blanked(finite_input(graph, self.column), self.missing_codes)
         whole = values.apply("Equal", values.apply("Floor")).apply("Where", values.clip(-LARGEST, LARGEST), LARGEST)
-        table = dict.fromkeys(map(int, self.missing_codes), MISSING) | {int(x): at for at, x in enumerate(self._levels)}
-        keys = {"keys_int64s": [*table], "values_int64s": [*table.values()], "default_int64": UNSEEN}
+        levels = list(map(int, self._levels))
+        keys = {"keys_int64s": levels, "values_int64s": list(range(len(levels))), "default_int64": UNSEEN}
         places = whole.cast(np.int64).apply("LabelEncoder", domain="ai.onnx.ml", **keys).cast(float)
         return Encoded([values], [values.where_known(places, MISSING)])

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from netlet.columns.missing_codes import with_float32
 from netlet.encoders.base import Encoded, Encoder, NumberFeature
 from netlet.onnx_graph import Graph, Node
 
@@ -26,3 +27,9 @@ class NumberEncoder(Encoder):
 def finite_input(graph: Graph, name: str, shape: Sequence[int] = ()) -> Node:
     values = graph.input(name, float, shape)
     return values + values * 0  # infinity becomes NaN, a blank
+
+
+def blanked(values: Node, missing_codes: Sequence[float]) -> Node:
+    for code in with_float32(tuple(missing_codes)):
+        values = values.apply("Equal", code).apply("Where", np.nan, values)
+    return values

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from netlet.columns.categories import Categories
+from netlet.columns.categories import MISSING, UNSEEN, Categories
 from netlet.columns.privacy import SHARED_ROWS, is_personal
 from netlet.encoders.base import Encoded, NumberFeature
 from netlet.encoders.categories import CategoryEncoder
@@ -69,26 +69,43 @@ class PartsEncoder(CategoryEncoder):
     def _places(self) -> dict[str, int]:
         return {part: place for place, part in enumerate(self.parts)}
 
+    @cached_property
+    def _spellings(self) -> np.ndarray:
+        """By a cell's place among the levels. The last two are for UNSEEN and MISSING.
+
+        A known value has the parts that it had in training, even if "02134" has since become 2134.
+        """
+        return np.array([*self.codes[0].levels, "", ""], object)
+
     def transform(self, values: Categories) -> Encoded:
-        sums = np.zeros((len(values.levels) + 1, len(self.numbers)))  # the last line is for blanks
-        for line, name in zip(sums, values.levels, strict=False):
-            line += self.loadings[[self._places[part] for part in _parts(name) & self._places.keys()]].sum(0)
-        return Encoded((each[values.codes] for each in sums.T), super().transform(values).codes)
+        cells = [*values.levels, ""]
+        places = self.vocabulary.lookup(Categories(values.levels, np.r_[: len(values.levels), MISSING]))
+        sums = np.zeros((len(cells), len(self.numbers)))
+        for line, cell, place in zip(sums, cells, places.tolist(), strict=True):
+            parts = _parts(cell if place == UNSEEN else self._spellings[place])
+            line += self.loadings[[self._places[part] for part in parts & self._places.keys()]].sum(0)
+        return Encoded((each[values.codes] for each in sums.T), [places[values.codes]])
 
     def export(self, graph: Graph) -> Encoded:
-        cells = graph.input(self.column, object)
-        flags = [cells.apply("RegexFullMatch", pattern=_pattern(part)).apply("Unsqueeze", [1]) for part in self.parts]
+        places = self.looked_up(cells := graph.input(self.column, object))
+        names = (places > UNSEEN).apply("Where", graph.apply("Gather", self._spellings, places.cast(np.int64)), cells)
+        flags = [names.apply("RegexFullMatch", pattern=_pattern(part)).apply("Unsqueeze", [1]) for part in self.parts]
         sums = graph.apply("Concat", *flags, axis=1).cast(float).apply("MatMul", self.loadings)
-        return Encoded(
-            [sums.apply("Gather", place, axis=1) for place in range(len(self.numbers))], [self.looked_up(cells)]
-        )
+        return Encoded([sums.apply("Gather", place, axis=1) for place in range(len(self.numbers))], [places])
 
 
 def _parts(name: str) -> set[str]:
     """Pairs count at the start of a word, and in scripts whose every character has a meaning."""
-    text = f" {_BREAK.sub(' ', name.lower()).strip()} "
+    text = f" {_BREAK.sub(' ', _folded(name)).strip()} "
     pairs = {text[at : at + 2] for at in range(len(text) - 1) if text[at] == " " or text[at] >= "\u3400"}
     return {text[at : at + 3] for at in range(len(text) - 2)} | pairs - {"  "}
+
+
+def _folded(name: str) -> str:
+    """In lower case, letter for letter, as a regular expression ignores case: "İ" stays, and all sigmas are one."""
+    if name.isascii():
+        return name.lower()
+    return "".join(next(each for each in (x.casefold(), x.lower(), x) if len(each) == 1) for x in name)
 
 
 def _pattern(part: str) -> str:

@@ -12,11 +12,11 @@ import numpy as np
 from netlet.batches import CODES, NUMBERS, Batch
 from netlet.columns.categories import UNSEEN
 from netlet.columns.cells import Cells, parse_cells
-from netlet.columns.missing_codes import with_float32
 from netlet.columns.specs import ColumnSpec
 from netlet.data.scratch import roomy_empty, transposed
 from netlet.data.stored import Table
 from netlet.encoders.base import CodeFeature, Encoder, NumberFeature
+from netlet.encoders.numbers import blanked
 from netlet.errors import NetletError
 from netlet.findings import Finding, capped, counts_by_column
 from netlet.onnx_graph import Graph, Node
@@ -56,6 +56,11 @@ class Preprocessor:
     @cached_property
     def used_columns(self) -> dict[str, str]:
         return {name: kind for name, kind in self.columns.items() if kind != "ignored"}
+
+    @cached_property
+    def shown_as(self) -> dict[str, str]:
+        """Each column's kind where its values are shown to people: a number that is a code is then a category."""
+        return self.columns | {each.column: "category" for each in self.of_kind("number") if each.codes}
 
     @cached_property
     def kind(self) -> str:
@@ -201,8 +206,8 @@ class Preprocessor:
         missing_codes = {spec.name: spec.missing_codes for spec in self.specs}
         for encoder in sorted(self.encoders, key=lambda encoder: order.get(encoder.column, 0)):
             encoded, places = encoder.export(graph), self.places[encoder.column]
-            blanked = (_blanked(values, missing_codes[encoder.column]) for values in encoded.numbers)
-            numbers.update(zip(places[NUMBERS], blanked, strict=True))
+            own = (blanked(values, missing_codes[encoder.column]) for values in encoded.numbers)
+            numbers.update(zip(places[NUMBERS], own, strict=True))
             codes.update(zip(places[CODES], encoded.codes, strict=True))
             inputs |= encoded.inputs
         if not numbers and not codes:
@@ -237,12 +242,6 @@ def _cells(X: Any, specs: list[ColumnSpec]) -> Cells:
     if isinstance(X, Table):
         return parse_cells(X, specs)
     return Cells(len(X), {next((spec.name for spec in specs if spec.kind == "picture"), PIXELS): X})
-
-
-def _blanked(values: Node, missing_codes: tuple[float, ...]) -> Node:
-    for code in with_float32(missing_codes):
-        values = values.apply("Equal", code).apply("Where", np.nan, values)
-    return values
 
 
 def _side_by_side(graph: Graph, columns: Iterable[Node]) -> Node:

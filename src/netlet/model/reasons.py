@@ -76,7 +76,7 @@ class _Wording:
                 phrases = [
                     text for text, weight in driving_phrases(pieces.get(column, []), 20) if weight * values[place] > 0
                 ]
-                found.append((_stated(column, self.model.preprocessor.columns[column], cell, phrases), values[place]))
+                found.append((_stated(column, self.model.preprocessor.shown_as[column], cell, phrases), values[place]))
         return found
 
 

@@ -25,7 +25,7 @@ _SMALL_BACKGROUND = 8  # a row with a text or a picture costs far more to predic
 
 
 def blocks(view: View) -> list[Block]:
-    used, kinds = by_importance(view), view.features.columns
+    used, kinds = by_importance(view), view.features.shown_as
     names = [name for name in used if kinds[name] in _DRAWN][:_MOST_COLUMNS]
     if not names:
         return []
@@ -47,7 +47,8 @@ def _whole_function(view: View, sample: pl.DataFrame, values: dict[str, Any]) ->
 
 def _one_at_a_time(view: View, sample: pl.DataFrame, values: dict[str, Any], names: Sequence[str]) -> list[Block]:
     """Partial dependence. The values tried are cells of the sample, so they are spelled as the model expects."""
-    stops = {name: found for name in names if len((found := _stops(values[name], view.features.columns[name]))[0]) > 1}
+    kinds = view.features.shown_as
+    stops = {name: found for name in names if len((found := _stops(values[name], kinds[name]))[0]) > 1}
     if not stops:
         return []
     background = charts.evenly(len(sample), _BACKGROUND if view.features.kind == "table" else _SMALL_BACKGROUND)
@@ -63,7 +64,8 @@ def _one_at_a_time(view: View, sample: pl.DataFrame, values: dict[str, Any], nam
 
 def _stops(values: Any, kind: str) -> tuple[np.ndarray, Any]:
     """Rows of the sample that cover a column's range, and their values in it."""
-    if isinstance(values, Categories):
+    if kind == "category":
+        values = values if isinstance(values, Categories) else Categories.of(pl.Series(values))
         codes, first, counts = np.unique(values.codes, return_index=True, return_counts=True)
         common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         return first[common], ["(blank)" if code == MISSING else values.levels[code] for code in codes[common]]
