@@ -103,3 +103,12 @@ def test_the_command_shows_them(netlet):
     assert f"{low:.4g} to {high:.4g}" in netlet(*command).out
     with open("model.html", encoding="utf-8") as page:
         assert f"{low:.4g} to {high:.4g}" in page.read()
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_intervals_follow_the_units_of_the_target(unit):
+    draw = np.random.default_rng(0)
+    X = draw.normal(size=(60, 2))
+    y = X[:, 0] + draw.normal(size=60)
+    usual, scaled = (Regressor(**LINEAR).fit(X, y * each).coefficient_intervals_ for each in (1, unit))
+    np.testing.assert_allclose(np.divide([*scaled["target"].values()], unit), [*usual["target"].values()], rtol=1e-3)

@@ -34,7 +34,7 @@ class LinearFit:
         stated = (terms @ coefficients @ outputs.T).T
         bounds = np.empty((*stated.shape, 2))
         for basis in free_directions(self.loss, self.design @ coefficients, self.target):
-            own = np.flatnonzero(np.abs(outputs @ basis).sum(1) > 1e-9)
+            own = np.flatnonzero(np.abs(outputs @ basis).sum(1) > 1e-9 * np.abs(outputs).sum(1))
             optimum, contrasts = self._optimum(coefficients, basis), np.kron(outputs[own] @ basis, terms)
             centres = (terms @ optimum @ outputs[own].T).T
             margins = self._margins(optimum, basis, contrasts).reshape(centres.shape)
