@@ -62,3 +62,12 @@ def test_the_slider_follows_the_keyboard(visit):
     seen.page.keyboard.press("End")
     assert shown() == ("99.9%", np.sum(model.held_out_.predicted[:, 0] > 0.999), 0)
     seen.check()
+
+
+def test_the_mean_cost_follows_the_weights():
+    draw = np.random.default_rng(1)
+    X = draw.normal(size=(400, 2))
+    y = X[:, 0] + draw.logistic(size=400) > 2
+    model = Classifier(model="linear", cost={True: 5}, random_state=0).fit(X, y, sample_weight=1 + 3 * y)
+    (block,) = slider(ClassView(model.result_))
+    assert float(block.stops[block.start][1][-1][1]) == pytest.approx(model.metrics_["mean_cost"], rel=1e-3)

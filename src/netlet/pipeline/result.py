@@ -49,7 +49,8 @@ class FitResult:
             shares[_BLENDED.get(member.config["type"], "networks")] += float(weights.mean())
         if self.settings.model != "auto" or [*shares] == ["networks"] or not shares.total():
             return ""
-        parts = ", ".join(f"{name} {share / shares.total():.0%}" for name, share in shares.most_common())
+        rounded = {name: round(100 * share / shares.total()) for name, share in shares.most_common()}
+        parts = ", ".join(f"{name} {percent}%" for name, percent in rounded.items() if percent)
         return f"The held-out rows chose this blend: {parts}."
 
     @property

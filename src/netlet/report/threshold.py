@@ -47,7 +47,8 @@ def _outcomes(held: HeldOut, own: int, costs: np.ndarray, misses: list[float]) -
     rivals[:, own] = -1
     turning = rivals.max(1) / np.maximum(held.predicted[:, own], 1e-300)
     order, real = np.argsort(turning), held.truth == own
-    before, after = (costs[held.truth] * wrong for wrong in (rivals.argmax(1) != held.truth, ~real))
+    stakes = costs[held.truth] * (1 if held.weight is None else held.weight / held.weight.mean())
+    before, after = (stakes * wrong for wrong in (rivals.argmax(1) != held.truth, ~real))
     alarms = np.searchsorted(turning[order], misses)
     caught, change = (np.r_[0, each[order].cumsum()][alarms] for each in (real, after - before))
     return zip(alarms.tolist(), caught.tolist(), (before.mean() + change / len(real)).tolist(), strict=True)
