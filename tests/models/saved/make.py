@@ -4,12 +4,15 @@ import json
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import netlet
+from netlet.learners.base import Plan
+from netlet.learners.table.options import EFFORTS, SHARP
 from netlet.model.file import FORMAT
 
 sys.path.append(str(Path(__file__).parents[2]))
@@ -41,6 +44,15 @@ both, pair = table.hstack(notes), pl.DataFrame({"price": price, "tax": price / 7
 band = np.digitize(price, [95, 125])
 tags = [["dear"] * int(x > 110) + ["north"] * (town == "north") for town, x in zip(table["town"], price, strict=True)]
 larger = pixels.repeat(2, 2).repeat(2, 1)
+titles = [
+    f"{rank} {job}" for rank in ("Junior", "Senior", "Chief", "İlk") for job in ("Nurse", "Cook", "Clerk", "护士")
+]
+title, store = random.integers([16, 17], size=(200, 2)).T
+staff = pl.DataFrame({"title": np.take(titles, title), "store_id": 101 + store})
+wage = np.exp(title // 4 / 2 + random.normal(0, 0.4, 17)[store] + random.normal(0, 0.1, 200))
+staff[0, "title"], staff[1, "store_id"] = "Senoir Cook", 999
+# The default blend, with fewer folds and a smaller network, so that the file is small.
+EFFORTS["normal"] = Plan(folds=2, share=0.5), [replace(SHARP, hidden=(4,), per_number=0)]
 samples = {
     "pictures": (netlet.Classifier(effort="quick", options=tiny, random_state=0), pixels, pixels[:, 0, 0] > 127),
     "text": (netlet.Classifier(random_state=0), notes, price > 110),
@@ -63,6 +75,10 @@ samples = {
     ),
     "tuned": (netlet.Classifier(**small, class_weight={0: 2.0}), table, band),
     "tags": (netlet.Classifier(**small), table, tags),
+    "costs": (netlet.Classifier(model="linear", cost={0: 9}, random_state=0), table, band),
+    "trees": (netlet.Classifier(random_state=0), table, price > 110),
+    "log-link": (netlet.Regressor(**small, options={"log_link": True}), table, np.exp(price / 20)),
+    "parts-and-codes": (netlet.Regressor(**small, options={"per_number": 0}), staff, wage),
 }
 for name, (model, X, y) in samples.items():
     path = Path(__file__).with_name(f"format-{FORMAT}-{name}.netlet")
