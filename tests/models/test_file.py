@@ -95,6 +95,13 @@ def test_every_format_has_a_sample():
     assert {int(path.name.split("-")[1]) for path in SAVED} == set(range(1, file.FORMAT + 1))
 
 
+def test_the_samples_hold_each_member_and_reading_of_a_table():
+    models = [netlet.load(path).result_.model for path in SAVED if "encoder" not in path.name]
+    assert {member.config["type"] for model in models for member in model.members} >= {"trees", "log link", "linear"}
+    readings = {encoder.stored_as for model in models for encoder in model.preprocessor.encoders}
+    assert readings >= {"category with parts", "number code"}
+
+
 @pytest.mark.parametrize("saved", SAVED, ids=lambda path: path.stem)
 def test_saved_samples_predict_as_they_did(saved):
     expected = json.loads(saved.with_suffix(".json").read_text())
