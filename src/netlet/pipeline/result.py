@@ -1,7 +1,7 @@
 """What a fit gives: the model, and what was found out in making it."""
 
 import os
-from collections import Counter
+from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -44,12 +44,12 @@ class FitResult:
     @property
     def about_blend(self) -> str:
         """A sentence, or nothing where all members are networks."""
-        shares = Counter[str]()
+        shares = defaultdict[str, float](float)
         for member, weights in zip(self.model.members, self.model.weights, strict=True):
             shares[_BLENDED.get(member.config["type"], "networks")] += float(weights.mean())
-        if self.settings.model != "auto" or [*shares] == ["networks"] or not shares.total():
+        if self.settings.model != "auto" or [*shares] == ["networks"] or not (total := sum(shares.values())):
             return ""
-        rounded = {name: round(100 * share / shares.total()) for name, share in shares.most_common()}
+        rounded = {name: round(100 * shares[name] / total) for name in sorted(shares, key=lambda name: -shares[name])}
         parts = ", ".join(f"{name} {percent}%" for name, percent in rounded.items() if percent)
         return f"The held-out rows chose this blend: {parts}."
 

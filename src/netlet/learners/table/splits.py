@@ -22,7 +22,8 @@ class SplitFinder:
         sizes = np.array([depth, features, most_bins, room, bins.shape[1]], np.int64)
         histograms = np.zeros((features + 1) * most_bins * 2 * room, np.float32)
         scratch = [np.empty(bins.shape[1], np.int32) for _ in range(2)]
-        self._depth, self._arrays = depth, (sizes, np.array([penalty], np.float32), bins, counts, histograms, *scratch)
+        penalties, self._depth = np.array([penalty], np.float32), depth
+        self._arrays: list[np.ndarray] = [sizes, penalties, bins, counts, histograms, *scratch]
 
     def find(self, first: int, sums: np.ndarray, features: np.ndarray, luck: np.ndarray) -> np.ndarray:
         """Each level's feature, and the last bin on its low side.
