@@ -84,7 +84,9 @@ class _Booster:
 
     def grow(self) -> np.ndarray:
         """Add a tree, and return the weighted losses of the rows that it learned from."""
-        first = int(self.random.integers(max(len(self.target) - ROWS_A_TREE, 0) + 1))
+        first = 0
+        if (last := len(self.target) - ROWS_A_TREE) > 0:  # drawn from a wider range, so that the ends get their share
+            first = int(np.clip(self.random.integers(-ROWS_A_TREE // 2, last + ROWS_A_TREE // 2), 0, last))
         rows = slice(first, min(first + ROWS_A_TREE, len(self.target)))
         losses, gradient = self.loss.with_gradient(self._outputs(rows), self.target[rows])
         gradient, weight = gradient[: len(self.sums)], self.weight[rows]
