@@ -1,9 +1,10 @@
 """netlet beside statsforecast, NHITS and the seasonal naive forecast, on one thread.
 
 python benchmarks/forecasts.py FOLDER CONTENDER [SET ...]    quick, normal, best, naive, statsforecast or nhits
+python benchmarks/forecasts.py --earlier FOLDER ...          the same, as a mean over the last 8 horizons of train.csv
 python benchmarks/forecasts.py --scale SERIES ...            the command's time and memory, with 200 days a series
 
-FOLDER has a folder for each set, with train.csv, test.csv, and future.csv, which is test.csv without the target. Its
+FOLDER has a folder for each set, with train.csv and test.csv, whose other columns netlet is given in advance. Its
 tasks.json gives each set's "kind" ("series"), "target", "time", "series", "horizon", "season", and "step" as pandas
 names it. Only netlet's contenders need netlet, so the peers can run in an environment of their own.
 """
@@ -13,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from time import perf_counter, process_time
 
@@ -21,14 +23,17 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THRE
 import numpy as np
 import pandas as pd
 
+PEERS = ("naive", "statsforecast", "nhits")
+EARLIER = 8  # horizons
+
 
 def named_for_peers(rows, task):
     keys = rows[task["series"]] if task["series"] else "all"
     return rows.assign(unique_id=keys, ds=pd.to_datetime(rows[task["time"]]).astype("datetime64[ns]"))
 
 
-def read(path, task):
-    return named_for_peers(pd.read_csv(path), task).dropna(subset=task["target"]).rename(columns={task["target"]: "y"})
+def with_values(rows, task):
+    return named_for_peers(rows, task).dropna(subset=task["target"]).rename(columns={task["target"]: "y"})
 
 
 def without_gaps(rows, task):
@@ -40,7 +45,7 @@ def without_gaps(rows, task):
     return pd.concat(parts, names=["unique_id"]).reset_index()
 
 
-def contender(name, folder, task, history):
+def contender(name, train, future, task, history):
     """A function that fits and forecasts."""
     horizon, season = task["horizon"], task["season"]
     if name in ("naive", "statsforecast"):
@@ -61,30 +66,45 @@ def contender(name, folder, task, history):
 
     from netlet import Forecaster
 
-    train, future = pd.read_csv(folder / "train.csv"), pd.read_csv(folder / "future.csv")
-
     def forecast():
         model = Forecaster(horizon, effort=name, n_jobs=1, random_state=0)
         model.fit(train, task["target"], task["time"], task["series"], future=future)
         return named_for_peers(model.predict().to_pandas(), task)
 
-    forecast()  # which imports and compiles
     return forecast
 
 
-def compare(root, name, chosen):
+def measure(name, train, test, task, warm_up):
+    """The MASE, the coverage and the CPU seconds of one forecast."""
+    history, truth = without_gaps(with_values(train, task), task), with_values(test, task)
+    run = contender(name, train, test.drop(columns=task["target"]), task, history)
+    if warm_up and name not in PEERS:  # which imports and compiles
+        run()
+    start = process_time()
+    forecast, seconds = run(), process_time() - start
+    both = truth[["unique_id", "ds", "y"]].merge(forecast)
+    assert len(both) == len(truth), "a step has no forecast"
+    changes = history.groupby("unique_id").y.diff(task["season"]).abs().groupby(history.unique_id).mean()
+    mase = ((both.y - both.prediction).abs().groupby(both.unique_id).mean() / changes).mean()
+    return mase, both.y.between(both.lower, both.upper).mean() if "lower" in both else np.nan, seconds
+
+
+def earlier_splits(train, task):
+    """The last horizons of the training rows, each with all rows before it."""
+    times = pd.to_datetime(train[task["time"]])
+    ends = pd.date_range(times.min(), times.max(), freq=task["step"])[:: -task["horizon"]][: EARLIER + 1]
+    return [(train[times <= start], train[(times > start) & (times <= end)]) for end, start in pairwise(ends)]
+
+
+def compare(root, name, chosen, earlier):
     for key, task in json.loads((root / "tasks.json").read_text()).items():
         if task["kind"] != "series" or key not in (chosen or [key]):
             continue
-        history, truth = without_gaps(read(root / key / "train.csv", task), task), read(root / key / "test.csv", task)
-        run, start = contender(name, root / key, task, history), process_time()
-        forecast, seconds = run(), process_time() - start
-        both = truth[["unique_id", "ds", "y"]].merge(forecast)
-        assert len(both) == len(truth), "a step has no forecast"
-        changes = history.groupby("unique_id").y.diff(task["season"]).abs().groupby(history.unique_id).mean()
-        mase = ((both.y - both.prediction).abs().groupby(both.unique_id).mean() / changes).mean()
-        coverage = f", coverage {both.y.between(both.lower, both.upper).mean():.1%}" if "lower" in both else ""
-        print(f"{name} on {key}: MASE {mase:.4f}{coverage}, {seconds:.1f} s", flush=True)
+        train = pd.read_csv(root / key / "train.csv")
+        splits = earlier_splits(train, task) if earlier else [(train, pd.read_csv(root / key / "test.csv"))]
+        results = [measure(name, *split, task, warm_up=not place) for place, split in enumerate(splits)]
+        mase, coverage, seconds = np.mean(results, 0)
+        print(f"{name} on {key}: MASE {mase:.4f}, coverage {coverage:.1%}, {seconds:.1f} s", flush=True)
 
 
 def scale(count, days=200):
@@ -109,4 +129,5 @@ if __name__ == "__main__":
         for count in sys.argv[2:]:
             scale(int(count))
     else:
-        compare(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])
+        folder, name, *chosen = (each for each in sys.argv[1:] if each != "--earlier")
+        compare(Path(folder), name, chosen, "--earlier" in sys.argv)

@@ -83,8 +83,8 @@ def test_dates_as_people_write_them(layout, copies):
     assert (cells.missing, cells.unreadable) == ({"x": copies}, {})
 
 
-def test_a_month_or_a_quarter_is_its_first_day():
-    months = parsed(["04/2024", "4-2024", "2024-04", "Apr 2024", "2024Q2", "Q2 2024"]).values["x"]
+def test_a_week_a_month_or_a_quarter_is_its_first_day():
+    months = parsed(["04/2024", "4-2024", "2024-04", "Apr 2024", "2024Q2", "Q2 2024", "2024-W14"]).values["x"]
     assert_array_equal(months, datetime(2024, 4, 1, tzinfo=UTC).timestamp())
 
 

@@ -41,7 +41,7 @@ _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年]|\.(?=\d+\.))(\d{1,2})(?:[-/.月](\d
 _YEAR_LAST = re.compile(r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d\d)")
 _MONTH_AND_YEAR = re.compile(r"(\d{1,2})[-/]((?:19|20)\d\d)")
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /](\d{4})")
-_WEEK = re.compile(r"(\d{4})[- ]?W(\d\d?)(?:-?([1-7]))?")  # ISO 8601's
+_WEEK = re.compile(r"((?:19|20)\d\d)[- ]?W(\d\d?)(?:-?([1-7]))?")  # ISO 8601's
 _YEAR_AFTER_TIME = re.compile(r"( \d\d:\d\d:\d\d(?: \S+)?)( \d{4})$")  # as Unix tools write it
 _DIGITS_ONLY = re.compile(r"(\d{4})(?:(\d\d)(\d\d)?)?")
 _SERIAL = re.compile(r"[1-6]\d{4}(?:\.\d+)?")  # a spreadsheet's count of days, left when a cell loses its format
