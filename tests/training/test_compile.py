@@ -2,10 +2,12 @@
 
 import collections
 import copy
+import dataclasses
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from torch import nn, optim
@@ -264,6 +266,23 @@ def own_optimizer(compile):
         optimizer.param_groups[0]["lr"] *= 0.9
 
 
+@dataclasses.dataclass
+class Record:
+    x: torch.Tensor
+    weight: float
+
+
+def records_and_arrays(compile):
+    scale, net = np.ones(3, np.float32), network()
+    optimizer = optim.SGD(net.parameters(), 0.1)
+    step = compile(lambda given: Record(given.x * given.weight * torch.from_numpy(scale) / float(scale.sum()), 1.0))
+    clear = compile(optimizer.zero_grad)
+    for number, (x, _) in enumerate(batches(20)):
+        net(x).sum().backward()
+        yield vars(step(Record(x, np.float32(number)))), clear(), net
+        scale += number == 10
+
+
 def closures(compile):
     net, (x, y) = network(), batches(1, 20)[0]
     searching, other = optim.LBFGS(net.parameters(), max_iter=3), optim.Adam(net.parameters())
@@ -317,6 +336,7 @@ def kept_gradients_and_results(compile):
         trained_and_changed_arguments,
         set_up_at_the_first_batch,
         own_optimizer,
+        records_and_arrays,
         closures,
         kept_gradients_and_results,
     ],

@@ -1,5 +1,7 @@
 """Takes a call's arguments apart into tensors, numbers and a key for all the rest, and puts them together again."""
 
+import copy
+import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-NUMBERS = (float, int, np.float64)
+NUMBERS = (float, int, np.float64, np.float32, np.int64)
 CONSTANTS = (bool, str, bytes, type(None), torch.dtype, torch.device)
 _DICTS = (dict, OrderedDict)
 _STRIDED = torch.strided
@@ -16,6 +18,18 @@ _STRIDED = torch.strided
 
 def _is_sequence(kind: type) -> bool:
     return kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "__match_args__"))
+
+
+def _is_record(thing: Any) -> bool:
+    """Whether this is a dataclass that holds a batch, and so is likely to be another at each call."""
+    fields = getattr(thing, "__dict__", {}).values() if dataclasses.is_dataclass(type(thing)) else ()
+    return any(map(is_batch, fields)) and all(is_batch(x) or isinstance(x, NUMBERS + CONSTANTS) for x in fields)
+
+
+def _with_fields(record: Any, values: list[Any]) -> Any:
+    result = copy.copy(record)
+    vars(result).update(zip(vars(record), values, strict=True))
+    return result
 
 
 def is_batch(thing: Any) -> bool:
@@ -40,6 +54,9 @@ def take_apart(values: Iterable[Any], key: list[Any], tensors: list[Tensor], num
         elif _is_sequence(kind):
             key.append((kind, len(x)))
             take_apart(x, key, tensors, numbers)
+        elif _is_record(x):
+            key.append((kind, *vars(x)))
+            take_apart(vars(x).values(), key, tensors, numbers)
         elif isinstance(x, np.generic):
             key.append((kind, x))
         else:
@@ -47,11 +64,14 @@ def take_apart(values: Iterable[Any], key: list[Any], tensors: list[Tensor], num
 
 
 def assembly(thing: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
-    """The items of a tuple, list or dict, and a function that makes its like from other items. None for all else."""
+    """The items of a tuple, list, dict or record, and a function that makes its like from others. Else None."""
     kind = type(thing)
     if kind in _DICTS:
         keys = list(thing)
         return list(thing.values()), lambda items: kind(zip(keys, items, strict=True))
+    if _is_record(thing):
+        blank = _with_fields(thing, [None] * len(vars(thing)))
+        return list(vars(thing).values()), lambda items: _with_fields(blank, items)
     return (list(thing), getattr(kind, "_make", kind)) if _is_sequence(kind) else None
 
 

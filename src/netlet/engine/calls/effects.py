@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from netlet.engine.trace.sources import is_library
@@ -41,7 +41,7 @@ def refusing_effects(refuse: Callable[[NotCompilable], NotCompilable]) -> Iterat
 
 
 def _is_listed(function: Any) -> bool:
-    return getattr(function, "__self__", None) in (builtins, time) and function in _BUILTINS
+    return isinstance(getattr(function, "__self__", None), ModuleType) and function in _BUILTINS
 
 
 def _in_library(frame: FrameType) -> bool:

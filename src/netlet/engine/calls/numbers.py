@@ -6,6 +6,7 @@ Where it meets a tensor, it becomes one. Any other use, such as a comparison, be
 
 import operator
 from collections.abc import Callable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import torch
@@ -67,7 +68,7 @@ class Numbers:
         _check_known(thing)
         if id(thing) not in self.tensors:
             with torch._C._DisableTorchDispatch(), torch.inference_mode(False):
-                dtype = torch.int64 if isinstance(thing.value, int) else torch.float32
+                dtype = torch.int64 if isinstance(thing.value, Integral) else torch.float32
                 self.tensors[id(thing)] = thing.compute, torch.tensor(thing.value, dtype=dtype)
         return self.tensors[id(thing)][1]
 
@@ -111,7 +112,7 @@ def _check_known(number: "Number") -> None:
 
 def _arithmetic(function: Callable[..., Any], *, reflected: bool = False, settles: bool = False) -> Callable[..., Any]:
     def method(self: "Number", *other: Any) -> Any:
-        if not all(isinstance(x, int | float) for x in other):
+        if not all(isinstance(x, Real) for x in other):
             if isinstance(other[0], Tensor):
                 return NotImplemented
             self = self.numbers.settled(self)

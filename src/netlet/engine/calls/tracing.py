@@ -144,9 +144,11 @@ class _Tracer(Tracer):
 
 
 def _ids_within(thing: Any) -> Iterator[int]:
-    if is_batch(thing) or (parts := assembly(thing)):
-        yield id(thing)
-        yield from (x for item in ([] if is_batch(thing) else parts[0]) for x in _ids_within(item))  # type: ignore[index]
+    parts = assembly(thing)
+    if parts or is_batch(thing):
+        yield from (id(thing), id(getattr(thing, "__dict__", thing)))
+    for item in parts[0] if parts else ():
+        yield from _ids_within(item)
 
 
 class _CallTracing:

@@ -26,7 +26,7 @@ _TURN, _FIRST_ARGUMENT = range(2)  # words of the workspace's header
 def write_module(program: Program, target: Target) -> tuple[str, StepInfo]:
     module = _Module(program, target)
     cycles = sum((kernel.schedule.cycles + _CYCLES_FOR_A_CALL) * kernel.turns for kernel in program.kernels)
-    threads = max(kernel.schedule.threads for kernel in program.kernels)
+    threads = max((kernel.schedule.threads for kernel in program.kernels), default=1)
     info = StepInfo(program.rows, module.slots, module.workspace, cycles, threads)
     return module.text(), info
 
