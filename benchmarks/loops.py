@@ -54,8 +54,8 @@ def gan(decorate):
     return turn, result
 
 
-def dqn(decorate):
-    """CleanRL's network and batch for CartPole. One turn samples the replay memory, learns, and moves the target."""
+def dqn(decorate, batch=128):
+    """A network for CartPole. One turn samples the replay memory, learns, and moves the target."""
     values = perceptron(4, 120, 84, 2, activation=nn.ReLU)
     target, optimizer = copy.deepcopy(values), torch.optim.Adam(values.parameters(), 2.5e-4)
     seen, actions, after = torch.randn(10_000, 4), torch.randint(2, (10_000, 1)), torch.randn(10_000, 4)
@@ -76,12 +76,16 @@ def dqn(decorate):
         return loss.detach()
 
     def turn(_):
-        step(torch.randint(10_000, (128,)))
+        step(torch.randint(10_000, (batch,)))
 
     def result():
         return f"mean value {values(seen).mean():.2f} (should near 2)"
 
     return turn, result
+
+
+def dqn32(decorate):
+    return dqn(decorate, 32)
 
 
 def bare(decorate):
@@ -113,7 +117,7 @@ def main():
     torch.set_num_threads(options.threads)
     clock = time.process_time if options.cpu_time else time.perf_counter
     torch.optim.SGD([torch.zeros(1)])  # PyTorch's own imports
-    for program in (gan, dqn, bare):
+    for program in (gan, dqn32, dqn, bare):
         for name in options.only.split(","):
             if program is bare and name == "compile":
                 continue
@@ -128,7 +132,7 @@ def main():
                     turn(number)
                 times.append((clock() - began) / 400)
             print(
-                f"{program.__name__:5}{name:8}{min(times) * 1e6:8.1f} µs a turn, {start_up:5.2f} s to start; {result()}"
+                f"{program.__name__:6}{name:8}{min(times) * 1e6:8.1f} µs a turn, {start_up:5.2f} s to start; {result()}"
             )
 
 

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from twins import run_twins
 
 import netlet
+from netlet.engine.trace import addresses
 
 Batch = collections.namedtuple("Batch", "x y")
 SCALE = 1.0
@@ -365,6 +366,11 @@ CHANGES = {
     "the order of layers": _reorder,
     "a weight": lambda world: setattr(world.net[0], "bias", nn.Parameter(torch.ones(5))),
     "a weight's data": lambda world: setattr(world.net[0].bias, "data", torch.ones(5)),
+    "a tensor's offset": lambda world: setattr(world.square, "data", world.square.as_strided((2, 2), (2, 1), 4)),
+    "a moment's data": lambda world: setattr(
+        world.optimizer.state[world.net[0].bias]["exp_avg"], "data", torch.ones(5)
+    ),
+    "swapped tensors": lambda world: torch.utils.swap_tensors(world.flag, torch.tensor(True)),
     "a tensor's strides": lambda world: world.square.t_(),
     "a frozen weight": lambda world: world.net[0].requires_grad_(False),
     "shared memory": lambda world: world.net.share_memory(),
@@ -385,6 +391,13 @@ CHANGES = {
 }
 
 
+@pytest.mark.parametrize("change", ["a weight's data", "shared memory", "a hook on a weight"])
+def test_a_change_is_seen_where_pytorch_s_memory_cannot_be_read(change, monkeypatch):
+    assert addresses.words_of(torch.ones(3)[1:])
+    monkeypatch.setattr(addresses, "_places", lambda: None)
+    test_a_change_between_calls_is_seen(change, monkeypatch)
+
+
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_between_calls_is_seen(change, monkeypatch):
     def program(compile):
@@ -398,7 +411,7 @@ def test_a_change_between_calls_is_seen(change, monkeypatch):
         world = World()
         world.net, world.gain, world.extras = network(), 1.5, []
         world.ends = nn.Sequential(nn.Tanh(), nn.Softplus())
-        world.square, world.flag = torch.randn(2, 2), torch.tensor(False)
+        world.square, world.flag = torch.randn(2, 2, 2)[0], torch.tensor(False)
         world.optimizer = optim.Adam(world.net[0].parameters(), 0.05)
         world.node = torch.autograd.graph.get_gradient_edge(world.net[0].weight).node
 

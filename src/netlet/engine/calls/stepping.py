@@ -1,7 +1,7 @@
 """An optimizer's step within a traced function: how it is recorded, lowered, and given its numbers at each call."""
 
 import functools
-import struct
+import operator
 from array import array
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -63,10 +63,13 @@ class StepNumbers:
     """Works out a `GroupStep`'s numbers before each call, and counts the step in the optimizer's own tensors."""
 
     def __init__(self, step: GroupStep) -> None:
-        self.slot, self._group, self._functions = step.slot, step.group, list(step.formula.numbers.values())
-        self.table = array("f", [0] * len(self._functions))
-        self._write = functools.partial(struct.Struct(f"{len(self.table)}f").pack_into, self.table, 0)
+        self.slot, self._group = step.slot, step.group
         self._amounts = [(name, step.formula.uses(name)) for name in AMOUNTS if name in step.group]
+        numbers = list(enumerate(step.formula.numbers.values()))
+        self._steady = [x for x in numbers if x[0] in step.formula.steady]
+        self._timed = [x for x in numbers if x[0] not in step.formula.steady]
+        self.table = array("f", [0] * len(numbers))
+        self._settings: list[Any] = []  # the very objects from which the steady numbers were worked out
         self._ages, self._products = (
             [state[name].numpy().reshape(1).data for state in step.states if name in state]
             for name in ("step", "mu_product")
@@ -74,14 +77,21 @@ class StepNumbers:
         self._product = 1.0  # before the last step
 
     def fits(self) -> bool:
-        group = self._group
-        for name, used in self._amounts:
-            if bool(group[name]) is not used:
-                return False
-        return len({age[0] for age in self._ages}) < 2
+        """Whether the formula is still right, and the parameters still of one age."""
+        group, ages = self._group, self._ages
+        if not (self._settings and all(map(operator.is_, group.values(), self._settings))):
+            for name, used in self._amounts:
+                if bool(group[name]) is not used:
+                    return False
+            for column, number in self._steady:
+                self.table[column] = number(group, None)
+            # A tensor or a list may be changed in place, so settings that have one are read each time.
+            kinds = {*map(type, group.values()), *map(type, group.get("betas", ()))}
+            self._settings = [] if Tensor in kinds or type(group.get("betas")) is list else list(group.values())
+        return not ages or ages.count(ages[0]) == len(ages)
 
     def advance(self) -> None:
-        group, age = self._group, _LATER
+        group, table, age = self._group, self.table, _LATER
         if self._ages:
             age = self._ages[0][0] + 1
             for each in self._ages:
@@ -91,7 +101,8 @@ class StepNumbers:
             group = group | {"mu_product": float(self._product * nadam_momentum(group, age))}
             for each in self._products:
                 each[0] = group["mu_product"]
-        self._write(*[number(group, age) for number in self._functions])
+        for column, number in self._timed:
+            table[column] = number(group, age)
 
     def retreat(self) -> None:
         for age in self._ages:

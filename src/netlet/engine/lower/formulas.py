@@ -32,6 +32,7 @@ class Formula:
         self.options = dict(zip(AMOUNTS + SWITCHES + FORMS, options, strict=True))
         self.name = f"{function.__name__} {options}"
         self.numbers: dict[Buffer, Number] = {}
+        self.steady: set[int] = set()  # which of the numbers do not depend on the age
         self.states: dict[str, tuple[Buffer, Expression]] = {}
         self.wholes: dict[Buffer, tuple[Expression, Callable[..., Array]]] = {}
         gradient = GRADIENT.at(())
@@ -43,13 +44,18 @@ class Formula:
     def uses(self, name: str) -> bool:
         return bool(self.options[name])
 
-    def number(self, number: Number) -> Expression:
+    def timed(self, number: Number) -> Expression:
         stand_in = external("number", (), "float32")
         self.numbers[stand_in] = number
         return stand_in.at(())
 
+    def number(self, number: Callable[[Mapping[str, Any]], Any]) -> Expression:
+        """One that depends on the settings alone."""
+        self.steady.add(len(self.numbers))
+        return self.timed(lambda group, _: number(group))
+
     def setting(self, name: str) -> Expression:
-        return self.number(lambda group, _: group[name])
+        return self.number(lambda group: group[name])
 
     def renew(self, name: str, change: Callable[[Expression], Expression]) -> Expression:
         old = external(name, (), "float32")
@@ -59,10 +65,10 @@ class Formula:
     def blend(self, name: str, value: Expression, setting: str, which: int | None = None) -> Expression:
         """A moving average. The setting, or one of its pair, is the share of the old value that stays."""
         if which is None:
-            kept, added = self.setting(setting), self.number(lambda group, _: 1 - group[setting])
+            kept, added = self.setting(setting), self.number(lambda group: 1 - group[setting])
         else:
-            kept = self.number(lambda group, _: group[setting][which])
-            added = self.number(lambda group, _: 1 - group[setting][which])
+            kept = self.number(lambda group: group[setting][which])
+            added = self.number(lambda group: 1 - group[setting][which])
         return self.renew(name, lambda old: old * kept + value * added)
 
     def whole(self, value: Expression, function: Callable[..., Array]) -> Expression:
@@ -76,7 +82,7 @@ class Formula:
         if not self.uses("weight_decay"):
             return weight, gradient
         if self.uses("decoupled_weight_decay"):
-            return weight * self.number(lambda group, _: 1 - group["lr"] * group["weight_decay"]), gradient
+            return weight * self.number(lambda group: 1 - group["lr"] * group["weight_decay"]), gradient
         return weight, gradient + weight * self.setting("weight_decay")
 
     def moments(self, gradient: Expression) -> tuple[Expression, Expression]:
@@ -89,7 +95,7 @@ class Formula:
         return where(off, step, self.renew("momentum_buffer", lambda old: where(off, old, old * momentum + share)))
 
     def descent(self) -> Expression:
-        return self.number(lambda group, _: -group["lr"])
+        return self.number(lambda group: -group["lr"])
 
 
 def _correction(beta: Any, age: Any) -> Any:
@@ -104,12 +110,12 @@ def _root(value: Expression) -> Expression:
 
 
 def _denominator(formula: Formula, square: Expression) -> Expression:
-    scale = formula.number(lambda group, age: _correction(group["betas"][1], age) ** -0.5)
+    scale = formula.timed(lambda group, age: _correction(group["betas"][1], age) ** -0.5)
     return _root(square) * scale + formula.setting("eps")
 
 
 def _corrected_descent(formula: Formula) -> Expression:
-    return formula.number(lambda group, age: -group["lr"] / _correction(group["betas"][0], age))
+    return formula.timed(lambda group, age: -group["lr"] / _correction(group["betas"][0], age))
 
 
 def _sgd(formula: Formula, weight: Expression, gradient: Expression) -> Expression:
@@ -117,7 +123,7 @@ def _sgd(formula: Formula, weight: Expression, gradient: Expression) -> Expressi
     step = share = gradient
     if formula.uses("momentum"):
         if formula.uses("dampening"):
-            share = gradient * formula.number(lambda group, age: 1 - group["dampening"] * (age > 1))
+            share = gradient * formula.timed(lambda group, age: 1 - group["dampening"] * (age > 1))
         step = formula.with_momentum(gradient, share)
         if formula.uses("nesterov"):
             step = gradient + step * formula.setting("momentum")
@@ -136,12 +142,12 @@ def _sparse_adam(formula: Formula, weight: Expression, gradient: Expression) -> 
         return -group["lr"] * _correction(group["betas"][1], age) ** 0.5 / _correction(group["betas"][0], age)
 
     mean, square = formula.moments(gradient)
-    return weight + mean / (_root(square) + formula.setting("eps")) * formula.number(rate)
+    return weight + mean / (_root(square) + formula.setting("eps")) * formula.timed(rate)
 
 
 def _adamax(formula: Formula, weight: Expression, gradient: Expression) -> Expression:
     weight, gradient = formula.decayed(weight, gradient)
-    mean, kept = formula.blend("exp_avg", gradient, "betas", 0), formula.number(lambda group, _: group["betas"][1])
+    mean, kept = formula.blend("exp_avg", gradient, "betas", 0), formula.number(lambda group: group["betas"][1])
     largest = formula.renew("exp_inf", lambda old: maximum(old * kept, abs(gradient) + formula.setting("eps")))
     return weight + mean / largest * _corrected_descent(formula)
 
@@ -161,7 +167,7 @@ def _nadam(formula: Formula, weight: Expression, gradient: Expression) -> Expres
 
     weight, gradient = formula.decayed(weight, gradient)
     mean, square = formula.moments(gradient)
-    return weight + (gradient * formula.number(now) + mean * formula.number(ahead)) / _denominator(formula, square)
+    return weight + (gradient * formula.timed(now) + mean * formula.timed(ahead)) / _denominator(formula, square)
 
 
 def _radam(formula: Formula, weight: Expression, gradient: Expression) -> Expression:
@@ -174,7 +180,7 @@ def _radam(formula: Formula, weight: Expression, gradient: Expression) -> Expres
         return used * abs(correction * (length - 4) * (length - 2) * most / ((most - 4) * (most - 2) * length)) ** 0.5
 
     weight, gradient = formula.decayed(weight, gradient)
-    (mean, square), factor = formula.moments(gradient), formula.number(rectification)
+    (mean, square), factor = formula.moments(gradient), formula.timed(rectification)
     scale = where(factor > 0, factor / (_root(square) + formula.setting("eps")), 1)
     return weight + mean * scale * _corrected_descent(formula)
 
@@ -182,14 +188,14 @@ def _radam(formula: Formula, weight: Expression, gradient: Expression) -> Expres
 def _adagrad(formula: Formula, weight: Expression, gradient: Expression) -> Expression:
     weight, gradient = formula.decayed(weight, gradient)
     total = formula.renew("sum", lambda old: old + gradient * gradient)
-    rate = formula.number(lambda group, age: -group["lr"] / (1 + (age - 1) * group["lr_decay"]))
+    rate = formula.timed(lambda group, age: -group["lr"] / (1 + (age - 1) * group["lr_decay"]))
     return weight + gradient / (_root(total) + formula.setting("eps")) * rate
 
 
 def _adadelta(formula: Formula, weight: Expression, gradient: Expression) -> Expression:
     weight, gradient = formula.decayed(weight, gradient)
     square, eps = formula.blend("square_avg", gradient * gradient, "rho"), formula.setting("eps")
-    kept, added = formula.setting("rho"), formula.number(lambda group, _: 1 - group["rho"])
+    kept, added = formula.setting("rho"), formula.number(lambda group: 1 - group["rho"])
     moved = external("acc_delta", (), "float32")
     step = _root((moved.at(()) + eps) / (square + eps)) * gradient
     formula.states["acc_delta"] = moved, moved.at(()) * kept + step * step * added
@@ -219,7 +225,7 @@ def _muon(formula: Formula, weight: Expression, gradient: Expression) -> Express
 
     mean = formula.blend("momentum_buffer", gradient, "momentum")
     step = formula.whole(gradient + (mean - gradient) * momentum if formula.uses("nesterov") else mean, direction)
-    return weight * formula.number(lambda group, _: 1 - group["lr"] * group["weight_decay"]) + step * formula.descent()
+    return weight * formula.number(lambda group: 1 - group["lr"] * group["weight_decay"]) + step * formula.descent()
 
 
 FORMULAS: dict[type, Callable[..., Expression]] = {

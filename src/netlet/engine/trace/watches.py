@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from netlet.engine.runtime.dictionaries import ANYTHING, comparison
+from netlet.engine.runtime.comparing import ANYTHING, comparison
+from netlet.engine.trace.addresses import words_of
 
 SIMPLE = (bool, int, float, complex, str, bytes, type(None))
 ABSENT = object()
 _CHECKS_BEFORE_NATIVE = 20  # loading the native comparison takes as long as a few hundred checks without it
-_TENSOR_HOOKS = operator.attrgetter("_backward_hooks"), operator.attrgetter("_post_accumulate_grad_hooks")
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,15 @@ def layout(tensor: Tensor) -> tuple[Any, ...]:
 
 
 def _hooks(tensor: Tensor) -> int:
-    return sum(len(read(tensor) or ()) for read in _TENSOR_HOOKS)
+    return len(tensor._backward_hooks or ()) + len(tensor._post_accumulate_grad_hooks or ())
 
 
 def _memory(tensor: Tensor) -> tuple[Any, ...]:
     return tensor.data_ptr(), *layout(tensor)
+
+
+def _where(tensor: Tensor) -> tuple[int, int]:
+    return tensor.data_ptr(), _hooks(tensor)
 
 
 class _Tensor(NamedTuple):
@@ -178,10 +182,18 @@ class Guard:
     def quick_test(self) -> Callable[[], Any]:
         """A function that is true only if the guard holds, as it must now. A number's equal may make it false."""
         watches, free = self._watches, self._free
-        dicts_hold = comparison(
+        snapshots = (
             (current, {key: ANYTHING if (id(current), key) in free else value for key, value in seen.items()})
             for _, current, seen in watches.dicts
         )
+        found = [words_of(x.tensor) for x in watches.tensors]
+        memory = {address: word for words in found for address, word in (words or {}).items()}
+        dicts_hold = comparison(snapshots, memory, (watches, [x.tensor.untyped_storage() for x in watches.tensors]))
+        asked = [x for x, words in zip(watches.tensors, found, strict=True) if words is None]
+        laid_out = [x.tensor for x in watches.tensors if id(x.tensor) not in self._plain]
+        # Type, shape, strides and requires_grad of all in one call; Python would take four times as long.
+        layouts = torch._C._dynamo.guards.TensorGuards(*laid_out, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        layouts_hold = functools.partial(layouts.check, *laid_out)
         places = [(place.reader(), value) for _, place, value in watches.places if place.key not in free]
         readers, values = [reader for reader, _ in places], [value for _, value in places]
         empty = [container for _, container, items in watches.collections if not items]
@@ -189,7 +201,7 @@ class Guard:
         # An OrderedDict keeps an order of its own, which the native comparison does not see.
         filled += [(x, list(seen)) for _, x, seen in watches.dicts if isinstance(x, OrderedDict) and len(seen) > 1]
         others = [(read, value) for _, read, value, _ in watches.others]
-        tensors_hold = self._tensor_test()
+        others += [(functools.partial(_where, x.tensor), (x.memory[0], x.hooks)) for x in asked]
         is_, call = operator.is_, operator.call
 
         def test() -> bool:
@@ -198,28 +210,6 @@ class Guard:
             for container, items in filled:
                 if len(container) != len(items) or not all(map(is_, container, items)):
                     return False
-            return tensors_hold() and (not others or all(read() == value for read, value in others))
-
-        return test
-
-    def _tensor_test(self) -> Callable[[], bool]:
-        watched = self._watches.tensors
-        tensors, addresses = [x.tensor for x in watched], [x.memory[0] for x in watched]
-        full = [x for x in watched if id(x.tensor) not in self._plain]
-        laid_out = [x.tensor for x in full]
-        # Type, shape, strides and requires_grad of all in one call; Python would take four times as long.
-        layouts = torch._C._dynamo.guards.TensorGuards(*laid_out, dynamic_dims_sizes=None, dynamic_dims_strides=None)
-        layouts_hold = functools.partial(layouts.check, *laid_out)
-        unhooked = [x.tensor for x in full if x.trained and not x.hooks]
-        hooked = [(x.tensor, x.hooks) for x in full if x.hooks]
-        address_of, (before, after) = Tensor.data_ptr, _TENSOR_HOOKS
-
-        def test() -> bool:
-            return (
-                layouts_hold()
-                and list(map(address_of, tensors)) == addresses
-                and not (any(map(before, unhooked)) or any(map(after, unhooked)))
-                and (not hooked or all(_hooks(tensor) == hooks for tensor, hooks in hooked))
-            )
+            return layouts_hold() and (not others or all(read() == value for read, value in others))
 
         return test
