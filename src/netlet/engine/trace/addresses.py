@@ -27,7 +27,7 @@ def _words(start: int, count: int) -> list[int]:
 @functools.cache
 @torch.inference_mode(False)
 def _places() -> tuple[int, ...] | None:
-    """In bytes: of a tensor's C++ object, of its storage and offset, of a storage's data, and of the two kinds of hooks."""
+    """In bytes: of a tensor's C++ object, its storage and offset, the storage's data, and the two kinds of hooks."""
     if ctypes.sizeof(ctypes.c_void_p) != _WORD:
         return None
     probe = torch.empty(_ODD_OFFSET + 1, device="cpu")[_ODD_OFFSET:].detach().requires_grad_()
@@ -49,7 +49,7 @@ def _places() -> tuple[int, ...] | None:
 def words_of(tensor: Tensor) -> dict[int, int] | None:
     """Words by their addresses, one of which changes if the tensor moves or gets its first hook.
 
-    They must be compared in order, since each shows that the next still lies in live memory.
+    They must be compared in order: the first shows that the others still lie in live memory.
     """
     if (places := _places()) is None:
         return None
