@@ -79,6 +79,7 @@ def test_a_network_trains_nearly_as_in_float32(name):
 
 
 @pytest.mark.usefixtures("instructions")
+@pytest.mark.filterwarnings("ignore:the loss is NaN")
 def test_nan_and_infinity_survive_rounding():
     for value in (torch.nan, torch.inf):
         module, X = nn.Linear(64, 64), torch.ones(64, 64)

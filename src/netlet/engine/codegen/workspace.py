@@ -21,7 +21,7 @@ def place_buffers(kernels: Sequence[Kernel]) -> tuple[dict[Buffer, int], dict[Bu
     offsets: dict[Buffer, int] = {}
     taken: dict[int, list[tuple[int, int]]] = defaultdict(list)  # offsets and sizes, by the last kernel to use them
     free: list[tuple[int, int]] = []
-    number, size = 0, HEADER * max(kernel.schedule.loop_threads for kernel in kernels)
+    number, size = 0, HEADER * max((kernel.schedule.loop_threads for kernel in kernels), default=1)
     for group in by_loop(kernels):
         free_throughout = list(free)
         for kernel in group:
