@@ -1,4 +1,4 @@
-"""How the engine behaves: on Ctrl-C, on busy cores, on short jobs and over many fits. Linux only.
+"""How the engine behaves: on Ctrl-C, on busy cores and over many fits. Linux only.
 
 python benchmarks/engine_manners.py
 """
@@ -25,14 +25,6 @@ def seconds_to_fit(network, epochs, engine="native", threads=2):
     began = time.perf_counter()
     netlet.fit(module, X, y, loss=loss, optimizer=optimizer, epochs=epochs, batch_size=network.batch, engine=engine)
     return time.perf_counter() - began
-
-
-def short_jobs():
-    print("Seconds with nothing cached, auto / torch:")
-    seconds_to_fit(STANDARD["bike"], 1)  # PyTorch's own imports
-    for number, steps in enumerate([10, 300, 1000, 3000]):
-        network = dense([30 + number, 64, 32, 3], "relu", "classes", "adam", 64, 640)
-        print(steps, "steps:", *(f"{seconds_to_fit(network, steps // 10, one):.3f}" for one in ("auto", "torch")))
 
 
 def interruption():
@@ -70,5 +62,6 @@ def memory():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as os.environ["NETLET_CACHE"]:
-        for measure in (short_jobs, interruption, busy_cores, memory):
+        seconds_to_fit(STANDARD["bike"], 1)  # PyTorch's own imports
+        for measure in (interruption, busy_cores, memory):
             measure()
