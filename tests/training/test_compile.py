@@ -2,10 +2,12 @@
 
 import collections
 import copy
+import dataclasses
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from torch import nn, optim
@@ -13,6 +15,7 @@ from torch.nn import functional as F
 from twins import run_twins
 
 import netlet
+from netlet.engine.trace import addresses
 
 Batch = collections.namedtuple("Batch", "x y")
 SCALE = 1.0
@@ -264,6 +267,23 @@ def own_optimizer(compile):
         optimizer.param_groups[0]["lr"] *= 0.9
 
 
+@dataclasses.dataclass
+class Record:
+    x: torch.Tensor
+    weight: float
+
+
+def records_and_arrays(compile):
+    scale, net = np.ones(3, np.float32), network()
+    optimizer = optim.SGD(net.parameters(), 0.1)
+    step = compile(lambda given: Record(given.x * given.weight * torch.from_numpy(scale) / float(scale.sum()), 1.0))
+    clear = compile(optimizer.zero_grad)
+    for number, (x, _) in enumerate(batches(20)):
+        net(x).sum().backward()
+        yield vars(step(Record(x, np.float32(number)))), clear(), net
+        scale += number == 10
+
+
 def closures(compile):
     net, (x, y) = network(), batches(1, 20)[0]
     searching, other = optim.LBFGS(net.parameters(), max_iter=3), optim.Adam(net.parameters())
@@ -317,6 +337,7 @@ def kept_gradients_and_results(compile):
         trained_and_changed_arguments,
         set_up_at_the_first_batch,
         own_optimizer,
+        records_and_arrays,
         closures,
         kept_gradients_and_results,
     ],
@@ -345,6 +366,11 @@ CHANGES = {
     "the order of layers": _reorder,
     "a weight": lambda world: setattr(world.net[0], "bias", nn.Parameter(torch.ones(5))),
     "a weight's data": lambda world: setattr(world.net[0].bias, "data", torch.ones(5)),
+    "a tensor's offset": lambda world: setattr(world.square, "data", world.square.as_strided((2, 2), (2, 1), 4)),
+    "a moment's data": lambda world: setattr(
+        world.optimizer.state[world.net[0].bias]["exp_avg"], "data", torch.ones(5)
+    ),
+    "swapped tensors": lambda world: torch.utils.swap_tensors(world.flag, torch.tensor(True)),
     "a tensor's strides": lambda world: world.square.t_(),
     "a frozen weight": lambda world: world.net[0].requires_grad_(False),
     "shared memory": lambda world: world.net.share_memory(),
@@ -365,6 +391,13 @@ CHANGES = {
 }
 
 
+@pytest.mark.parametrize("change", ["a weight's data", "shared memory", "a hook on a weight"])
+def test_a_change_is_seen_where_pytorch_s_memory_cannot_be_read(change, monkeypatch):
+    assert addresses.words_of(torch.ones(3)[1:])
+    monkeypatch.setattr(addresses, "_places", lambda: None)
+    test_a_change_between_calls_is_seen(change, monkeypatch)
+
+
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_between_calls_is_seen(change, monkeypatch):
     def program(compile):
@@ -378,7 +411,7 @@ def test_a_change_between_calls_is_seen(change, monkeypatch):
         world = World()
         world.net, world.gain, world.extras = network(), 1.5, []
         world.ends = nn.Sequential(nn.Tanh(), nn.Softplus())
-        world.square, world.flag = torch.randn(2, 2), torch.tensor(False)
+        world.square, world.flag = torch.randn(2, 2, 2)[0], torch.tensor(False)
         world.optimizer = optim.Adam(world.net[0].parameters(), 0.05)
         world.node = torch.autograd.graph.get_gradient_edge(world.net[0].weight).node
 
