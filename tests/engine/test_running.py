@@ -3,6 +3,7 @@
 import _thread
 import copy
 import gc
+import signal
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -44,9 +45,10 @@ def test_ctrl_c_leaves_a_whole_number_of_steps():
     optimizer, reference_optimizer = (torch.optim.Adam(net.parameters()) for net in (module, reference))
     options = {"loss": nn.MSELoss(), "batch_size": 64, "engine": "native"}
     netlet.fit(module, X, X, optimizer=optimizer, **options)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts its background jobs with it ignored
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        netlet.fit(module, X, X, optimizer=optimizer, epochs=10**9, **options)
+        netlet.fit(module, X, X, optimizer=optimizer, epochs=10**6, **options)
     steps = int(optimizer.state[module[0].weight]["step"])
     netlet.fit(reference, X, X, optimizer=reference_optimizer, epochs=steps, **options)
     assert_same_state(module, optimizer, reference, reference_optimizer, tolerance=1e-7)

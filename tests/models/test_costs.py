@@ -162,7 +162,7 @@ def test_tags_and_numbers_are_told_what_to_do_instead():
 
 
 def test_the_summary_leads_with_what_is_caught(netlet):
-    lead = netlet(*TRAIN).out.split("\n\n")[1]
+    lead = netlet(*TRAIN).out.split("\n\n")[1].replace("\n", " ")
     counts = json.loads(netlet(*TRAIN, "--json").out)["counts"]
     assert lead.startswith(f"The model catches {counts['caught']} of {counts['cases']} cases of '<=bad'")
     assert f"{counts['false_alarms']} of its {counts['alarms']} alarms are false" in lead
