@@ -13,3 +13,7 @@ TARGETS = ["host", "avx2", "sse"] if platform.machine() in ("x86_64", "AMD64") e
 def test_a_random_step_agrees_with_pytorch(seed, monkeypatch):
     monkeypatch.setenv("NETLET_TARGET", TARGETS[seed % len(TARGETS)])
     compare(seed)
+
+
+def test_a_sum_of_one_term_compiles():
+    compare(1714)

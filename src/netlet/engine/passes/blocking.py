@@ -36,7 +36,7 @@ def in_blocks(kernel: Kernel, lanes: int, strides: dict[Buffer, tuple[int, ...]]
     if not kernel.term or kernel.combine != "sum" or kernel.loop or kernel.span or not kernel.defines:
         return [kernel]
     factors = elements([kernel.term])
-    if len(factors) != 2 or not all(factor.axes.issuperset(kernel.reduced) for factor in factors):
+    if len(factors) != 2 or not kernel.reduced or not all(factor.axes.issuperset(kernel.reduced) for factor in factors):
         return [kernel]
     # Along an axis that both have, each product is on its own.
     apart = math.prod(axis.extent for axis in kernel.axes if all(axis in factor.axes for factor in factors))
