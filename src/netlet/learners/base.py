@@ -62,6 +62,11 @@ class Trained:
     curve: Curve = field(default_factory=Curve)
     stop: float = 1.0  # the share of the schedule at which the weights were kept
 
+    @property
+    def is_network(self) -> bool:
+        """Whether it learned in epochs, unlike trees or a solved model."""
+        return bool(self.curve.epochs)
+
 
 def new_network(config: Config) -> Any:
     """A network to train, unless it is too large. Its weights are counted first, on a device that stores none."""

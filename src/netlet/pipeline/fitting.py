@@ -114,7 +114,7 @@ def _learn(validator: CrossValidator, progress: Progress, search: Search | None)
     model = assemble(validator, task, drift, results, kept)
     if entities:  # so that `evaluate` knows them
         model = replace(model, preprocessor=replace(data.features, roles={"groups": entities}))
-    lead = min(kept[-1].variants, key=lambda each: not each.curve.epochs)  # a network, if there is one
+    lead = min(kept[-1].variants, key=lambda each: not each.is_network)
     return FitResult(
         model=model,
         settings=settings,
@@ -150,7 +150,7 @@ def _held_out(assessed: Assessment) -> HeldOut:
         losses=losses,
         weight=rows.weight,
         time=(rows.time * 1000).astype("datetime64[ms]") if rows.time is not None and rows.dated else rows.time,
-        curves=[each.curve for result in assessed.results for each in result.variants if each.curve.epochs],
+        curves=[each.curve for result in assessed.results for each in result.variants if each.is_network],
         sampled=sampled,
         random=len(random),
         sample=data.X[scored[sampled]],

@@ -39,7 +39,7 @@ def _helpful(results: Sequence[FoldResult], loss: Loss, plan: Plan, sure: bool) 
     outputs, target, weight = stacked(results, places)
     rows = slice(None, None, len(target) // MOST_ROWS + 1)
     outputs, target, weight = outputs[:, rows], target[rows], weight[rows] / weight[rows].mean()
-    networks = {place for place, each in zip(places, results[0].variants, strict=True) if each.curve.epochs}
+    networks = {place for place, each in zip(places, results[0].variants, strict=True) if each.is_network}
 
     def losses(some: list[int]) -> np.ndarray:
         factors = blend(loss, outputs[some], neutral, target, weight)

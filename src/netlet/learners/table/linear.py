@@ -55,8 +55,7 @@ class LinearLearner(Learner):
     def train(self, job: Job, progress: Progress) -> Trained:
         config = linear_config(self, self.settings.polynomial, self.settings.sinusoids)
         network = solved_linear(self, job, config, rough=False)
-        outputs = [linear_outputs(network, job, job.fold.held)] * (len(job.fold.validators) + 1)
-        return Trained(Member.of(network, config, TABLE), outputs, "solver", "a linear model is solved directly")
+        return as_trained(network, config, job, "a linear model is solved directly")
 
     def baseline(self, job: Job) -> np.ndarray:
         return linear_baseline(self, job, job.fold.held)
@@ -64,7 +63,7 @@ class LinearLearner(Learner):
 
 def linear_baseline(learner: Learner, job: Job, rows: np.ndarray | slice) -> np.ndarray:
     """The outputs for `rows` of a rough linear model of the shared inputs."""
-    return linear_outputs(solved_linear(learner, job, linear_config(learner), rough=True), job, rows)
+    return _outputs(solved_linear(learner, job, linear_config(learner), rough=True), job, rows)
 
 
 def linear_config(learner: Learner, polynomial: int = 1, sinusoids: int = 0) -> Config:
@@ -74,8 +73,14 @@ def linear_config(learner: Learner, polynomial: int = 1, sinusoids: int = 0) -> 
     return {"type": "linear", **sizes, "polynomial": int(polynomial), "sinusoids": int(sinusoids)}
 
 
+def as_trained(network: LinearTable, config: Config, job: Job, reason: str | None) -> Trained:
+    """A solved model has no epoch to choose, so every part of the held-out rows gets the same outputs."""
+    outputs = [_outputs(network, job, job.fold.held)] * (len(job.fold.validators) + 1)
+    return Trained(Member.of(network, config, TABLE), outputs, "solver", reason)
+
+
 @torch.no_grad()
-def linear_outputs(network: LinearTable, job: Job, rows: np.ndarray | slice) -> np.ndarray:
+def _outputs(network: LinearTable, job: Job, rows: np.ndarray | slice) -> np.ndarray:
     return network(*(torch.from_numpy(job.batch[name][rows]) for name in TABLE)).numpy()
 
 

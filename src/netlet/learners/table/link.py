@@ -43,7 +43,7 @@ class _PoissonLoss(nn.Module):
         self.register_buffer("heights", heights)
 
     def forward(self, output: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
-        """Half the deviance, at the scale of a squared error."""
+        """The deviance, at the scale of a squared error."""
         mean, amount = ((each / self.heights + 1).clamp(min=1e-6) for each in (output, target))
         losses = (2 * self.heights.square() * (mean - amount + amount * (amount / mean).log())).mean(1)
         return (losses if weight is None else losses * weight).mean()

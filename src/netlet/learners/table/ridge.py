@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from netlet.batches import TABLE
 from netlet.learners.base import Job, Learner, Trained
-from netlet.learners.table.linear import LinearProblem, linear_config, linear_outputs, solved_linear
-from netlet.model.member import Member
+from netlet.learners.table.linear import LinearProblem, as_trained, linear_config, solved_linear
 from netlet.nets.linear import LinearTable
 from netlet.nets.registry import Config
 from netlet.parallel.workers import Progress
@@ -31,8 +29,7 @@ def solve_ridge(learner: Learner, job: Job, progress: Progress) -> Trained:
         network = _cross_validated(learner.task, job, config)
     else:
         network = solved_linear(learner, job, config, rough=True)
-    outputs = [linear_outputs(network, job, job.fold.held)] * (len(job.fold.validators) + 1)
-    return Trained(Member.of(network, config, TABLE), outputs, "solver", None)
+    return as_trained(network, config, job, None)
 
 
 def _cross_validated(task: Task, job: Job, config: Config) -> LinearTable:
